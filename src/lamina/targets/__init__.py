@@ -1,0 +1,1 @@
+"""Code generators, each behind the `Target` interface."""

@@ -1,0 +1,1 @@
+"""The CPU target: LLVM through llvmlite, with explicit vectors."""
