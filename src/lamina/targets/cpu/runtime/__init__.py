@@ -1,0 +1,1 @@
+"""What compiled code needs around it: loading, threads, calls from Python and memory."""

@@ -1,0 +1,163 @@
+"""All use of LLVM: text to object code, and object code to addresses in this process."""
+
+import ctypes
+import os
+import re
+import threading
+import weakref
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from importlib import resources
+from typing import Any
+
+from lamina.compiler import cache as disk_cache
+from lamina.targets.cpu.machine import Machine, machine_for, runnable_isas
+
+# The generator writes its own vectors, unrolling and FMAs, so only a clean-up runs before the back
+# end, which itself hoists invariants and removes common instructions.
+_PASSES = ("sroa", "instruction_combine", "simplify_cfg")
+_BACK_END_LEVEL = 2
+_ANCHOR = "lamina.anchor"
+
+# A fork waits for this lock, so that no child inherits LLVM in the middle of a call.
+_llvm_lock = threading.RLock()
+os.register_at_fork(
+    before=_llvm_lock.acquire, after_in_parent=_llvm_lock.release, after_in_child=_llvm_lock.release
+)
+
+
+class Library:
+    """Machine code in this process. Its addresses are valid for as long as this object lives."""
+
+    def __init__(self, engine: Any, code: Any) -> None:
+        self._engine = engine
+        self._name = code.name
+        # Not at exit, when a daemon thread may still be running the code.
+        weakref.finalize(self, _unload, engine, code).atexit = False
+
+    def address(self, symbol: str) -> int:
+        """Where a function or global with external linkage is."""
+        with _llvm_lock:
+            try:
+                found = self._engine.lookup(self._name, symbol)
+            except RuntimeError:
+                raise LookupError(f"the compiled code has no symbol {symbol!r}") from None
+            with found:
+                return int(found[symbol])
+
+
+def compile_object(llvm_text: str, machine: Machine) -> bytes:
+    """The object file for `llvm_text`, which names no triple or data layout."""
+    with _optimized(llvm_text, machine) as module:
+        return bytes(_target_machine(machine).emit_object(module))
+
+
+def assembly(llvm_text: str, machine: Machine) -> str:
+    """The code of `compile_object`, to be read."""
+    with _optimized(llvm_text, machine) as module:
+        return str(_target_machine(machine).emit_assembly(module))
+
+
+def link(llvm_text: str, machine: Machine, imports: Mapping[str, int]) -> Library:
+    """Load `llvm_text` through the disk cache. It may call `imports` and what the process has."""
+    if machine.isa not in runnable_isas():
+        raise RuntimeError(
+            f"this processor cannot run {machine.isa} code. Unset LAMINA_CPU_ISA, or set it to one "
+            f"of {', '.join(runnable_isas())}."
+        )
+    with _llvm_lock:
+        llvm = _llvm()
+    options = repr((llvm.llvm_version_info, _PASSES, _BACK_END_LEVEL))
+    key = disk_cache.key_for(llvm_text, machine.triple, machine.cpu, machine.features, options)
+    builder = llvm.JITLibraryBuilder().add_current_process()
+    builder.add_object_img(disk_cache.fetch(key, lambda: compile_object(llvm_text, machine)))
+    for name, address in imports.items():
+        builder.import_symbol(name, address)
+    # Linking is lazy. Asking for one symbol makes it happen now, where a failure can be reported.
+    builder.export_symbol(_ANCHOR)
+    with _llvm_lock:
+        # An engine never forgets a library that it has held, so each library gets its own.
+        engine = llvm.create_lljit_compiler(
+            _target_machine(machine), use_jit_link=True, suppress_errors=True
+        )
+        try:
+            return Library(engine, builder.link(engine, "lamina"))
+        except RuntimeError as error:
+            engine.close()
+            missing = ", ".join(_unresolved(llvm_text, imports)) or f"one that LLVM added ({error})"
+            raise RuntimeError(f"compiled code needs an undefined symbol: {missing}") from None
+
+
+def link_runtime(file_name: str, appendix: str = "") -> Library:
+    """Load one of this package's .ll files, followed by `appendix`, for the life of the process."""
+    text = resources.files(__package__).joinpath(file_name).read_text("utf-8")
+    library = link(text + appendix, machine_for(runnable_isas()[0]), {})
+    # Native threads and builtins use this code even after Python has cleared its modules.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+    return library
+
+
+@cache
+def _llvm() -> Any:
+    import llvmlite.binding as llvm
+
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    llvm.initialize_native_asmparser()
+    return llvm
+
+
+@cache
+def _target_machine(machine: Machine) -> Any:
+    target = _llvm().Target.from_triple(machine.triple)
+    return target.create_target_machine(
+        machine.cpu, machine.features, opt=_BACK_END_LEVEL, reloc="pic", codemodel="small"
+    )
+
+
+@contextmanager
+def _optimized(llvm_text: str, machine: Machine) -> Iterator[Any]:
+    with _llvm_lock:
+        llvm, target = _llvm(), _target_machine(machine)
+        with target.target_data as layout:
+            # All on the first line, so that LLVM's messages give the line numbers of `llvm_text`.
+            header = f'target triple = "{machine.triple}" target datalayout = "{layout}" '
+        text = f"{header}{llvm_text}\n@{_ANCHOR} = constant i8 0\n"
+        # A context keeps every constant and type it has seen, so each module gets its own.
+        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+            module.verify()
+            _run_passes(module, target)
+            yield module
+
+
+def _run_passes(module: Any, target: Any) -> None:
+    llvm = _llvm()
+    passes = llvm.create_new_module_pass_manager()
+    for name in _PASSES:
+        getattr(passes, f"add_{name}_pass")()
+    with (
+        llvm.create_pipeline_tuning_options() as options,
+        llvm.create_pass_builder(target, options) as builder,
+    ):
+        passes.run(module, builder)
+    # In llvmlite 0.50 `close` finds an empty `_dispose` first, and would leak the passes.
+    llvm.NewPassManager._dispose(passes)
+    passes.detach()
+
+
+def _unresolved(llvm_text: str, imports: Mapping[str, int]) -> list[str]:
+    functions = re.findall(r"^\s*declare [^@]*@([\w.]+)", llvm_text, re.MULTILINE)
+    variables = re.findall(r"^\s*@([\w.]+) = external", llvm_text, re.MULTILINE)
+    process = ctypes.CDLL(None)
+    return [
+        name
+        for name in functions + variables
+        if not (name.startswith("llvm.") or name in imports or hasattr(process, name))
+    ]
+
+
+def _unload(engine: Any, code: Any) -> None:
+    with _llvm_lock:
+        code.close()
+        engine.close()
