@@ -19,6 +19,7 @@ from lamina.targets.cpu.machine import Machine, machine_for, runnable_isas
 _PASSES = ("sroa", "instruction_combine", "simplify_cfg")
 _BACK_END_LEVEL = 2
 _ANCHOR = "lamina.anchor"
+_LIBRARY_NAME = "lamina"
 
 # A fork waits for this lock, so that no child inherits LLVM in the middle of a call.
 _llvm_lock = threading.RLock()
@@ -32,19 +33,20 @@ class Library:
 
     def __init__(self, engine: Any, code: Any) -> None:
         self._engine = engine
-        self._name = code.name
+        # Each look-up gives a tracker, and closing any one of them unloads all the code.
+        self._trackers = {_ANCHOR: code}
         # Not at exit, when a daemon thread may still be running the code.
-        weakref.finalize(self, _unload, engine, code).atexit = False
+        weakref.finalize(self, _unload, engine, self._trackers).atexit = False
 
     def address(self, symbol: str) -> int:
         """Where a function or global with external linkage is."""
         with _llvm_lock:
-            try:
-                found = self._engine.lookup(self._name, symbol)
-            except RuntimeError:
-                raise LookupError(f"the compiled code has no symbol {symbol!r}") from None
-            with found:
-                return int(found[symbol])
+            if symbol not in self._trackers:
+                try:
+                    self._trackers[symbol] = self._engine.lookup(_LIBRARY_NAME, symbol)
+                except RuntimeError:
+                    raise LookupError(f"the compiled code has no symbol {symbol!r}") from None
+            return int(self._trackers[symbol][symbol])
 
 
 def compile_object(llvm_text: str, machine: Machine) -> bytes:
@@ -82,7 +84,7 @@ def link(llvm_text: str, machine: Machine, imports: Mapping[str, int]) -> Librar
             _target_machine(machine), use_jit_link=True, suppress_errors=True
         )
         try:
-            return Library(engine, builder.link(engine, "lamina"))
+            return Library(engine, builder.link(engine, _LIBRARY_NAME))
         except RuntimeError as error:
             engine.close()
             missing = ", ".join(_unresolved(llvm_text, imports)) or f"one that LLVM added ({error})"
@@ -157,7 +159,8 @@ def _unresolved(llvm_text: str, imports: Mapping[str, int]) -> list[str]:
     ]
 
 
-def _unload(engine: Any, code: Any) -> None:
+def _unload(engine: Any, trackers: Mapping[str, Any]) -> None:
     with _llvm_lock:
-        code.close()
+        for tracker in trackers.values():
+            tracker.close()
         engine.close()
