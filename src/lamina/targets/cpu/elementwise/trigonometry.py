@@ -1,0 +1,36 @@
+"""float32 sin and cos, computed in float64. docs/numerics.md has the measured errors."""
+
+import math
+
+from lamina.ir.dtypes import FLOAT32, FLOAT64
+from lamina.targets.cpu.elementwise import coefficients
+from lamina.targets.cpu.elementwise.conversion import convert
+from lamina.targets.cpu.elementwise.expression import Expression
+from lamina.targets.cpu.elementwise.outlined import patch_with_libm
+
+# The first part has 31 bits, so its product with a count of half turns is exact up to the limit.
+_PI_HIGH = 3.1415926534682512
+_PI_LOW = 1.2154201013012384e-10
+_REDUCTION_LIMIT = 2.0**22
+_SHIFTER = 1.5 * 2.0**52
+
+
+def _sine(x: Expression, phase: float) -> Expression:
+    """sin(x + phase * pi), for |x| up to the limit."""
+    wide = convert(x, FLOAT64)
+    # Adding the shifter rounds to an integer, whose parity is then the lowest bit.
+    shifted = wide.multiply_add(1 / math.pi, phase) + _SHIFTER
+    half_turns = shifted - _SHIFTER - phase
+    rest = half_turns.multiply_add(-_PI_LOW, half_turns.multiply_add(-_PI_HIGH, wide))
+    value = rest * (rest * rest).polynomial(coefficients.SINE)
+    return convert((value.bits() ^ (shifted.bits() << 63)).as_float(), FLOAT32)
+
+
+def sin_float32(x: Expression) -> Expression:
+    """The sine, for arguments of any size."""
+    return patch_with_libm("sin", x, _sine(x, 0), _REDUCTION_LIMIT)
+
+
+def cos_float32(x: Expression) -> Expression:
+    """The cosine, for arguments of any size."""
+    return patch_with_libm("cos", x, _sine(x, 0.5), _REDUCTION_LIMIT)
