@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from importlib import resources
@@ -20,6 +20,7 @@ _PASSES = ("sroa", "instruction_combine", "simplify_cfg")
 _BACK_END_LEVEL = 2
 _ANCHOR = "lamina.anchor"
 _LIBRARY_NAME = "lamina"
+_runtime_libraries: dict[tuple[str, ...], "Library"] = {}
 
 # A fork waits for this lock, so that no child inherits LLVM in the middle of a call.
 _llvm_lock = threading.RLock()
@@ -91,13 +92,20 @@ def link(llvm_text: str, machine: Machine, imports: Mapping[str, int]) -> Librar
             raise RuntimeError(f"compiled code needs an undefined symbol: {missing}") from None
 
 
-def link_runtime(file_name: str, appendix: str = "") -> Library:
-    """Load one of this package's .ll files, followed by `appendix`, for the life of the process."""
-    text = resources.files(__package__).joinpath(file_name).read_text("utf-8")
-    library = link(text + appendix, machine_for(runnable_isas()[0]), {})
-    # Native threads and builtins use this code even after Python has cleared its modules.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
-    return library
+def link_runtime(
+    *file_names: str, appendix: str = "", setup: Callable[[Library], None] = lambda _: None
+) -> Library:
+    """This package's .ll files and `appendix` as one library, loaded and set up once a process."""
+    with _llvm_lock:
+        if file_names not in _runtime_libraries:
+            folder = resources.files(__package__)
+            text = "".join(folder.joinpath(name).read_text("utf-8") for name in file_names)
+            library = link(text + appendix, machine_for(runnable_isas()[0]), {})
+            # Native threads and arrays use this code even after Python has cleared its modules.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
+            setup(library)
+            _runtime_libraries[file_names] = library
+        return _runtime_libraries[file_names]
 
 
 @cache
