@@ -7,7 +7,7 @@ from lamina.targets.cpu.machine import Machine
 _FLOAT32_EXPONENT = 0x7F800000
 _FLOAT32_QUIET_BIT = 0x00400000
 _FLOAT16_EXPONENT = 0x7C00
-_FLOAT16_NAN = 0x7E00
+_FLOAT16_FRACTION = 0x03FF
 _FLOAT16_LEAST_NORMAL = 2.0**-14
 # float16 has 13 fewer fraction bits than float32, and an exponent bias that is smaller by 112.
 _DROPPED_BITS = 13
@@ -16,7 +16,7 @@ _BIAS_CHANGE = 112 << 23
 
 def _converts_float16(machine: Machine) -> bool:
     """Without instructions for it LLVM would call compiler-rt, which a process may not have."""
-    return machine.isa != "sse" and "-f16c" not in machine.features
+    return machine.isa != "sse"
 
 
 def _add_rounding(bits: Expression, dropped: int) -> Expression:
@@ -42,7 +42,11 @@ def _encode_float16(x: Expression) -> Expression:
     # Floats just above 0.5 are 2**-24 apart, as subnormal float16 values are, so the sum rounds.
     subnormal = (magnitude + 0.5).bits() - x.like(0.5).bits()
     bits = select(magnitude < _FLOAT16_LEAST_NORMAL, subnormal, normal)
-    bits = select(x.is_nan(), _FLOAT16_NAN, bits.intrinsic("smin", _FLOAT16_EXPONENT))
+    # A NaN keeps the top of its payload, and at least one bit so that it stays a NaN.
+    payload = ((x.bits() >> _DROPPED_BITS) & _FLOAT16_FRACTION).intrinsic("smax", 1)
+    bits = select(
+        x.is_nan(), payload | _FLOAT16_EXPONENT, bits.intrinsic("smin", _FLOAT16_EXPONENT)
+    )
     return (bits | ((x.bits() >> 16) & 0x8000)).cast("trunc", UINT16)
 
 

@@ -36,11 +36,11 @@ def power(base: Expression, exponent: Expression) -> Expression:
 
 def _power_float32(base: Expression, exponent: Expression) -> Expression:
     size = abs(base)
-    # A zero, infinite or NaN base acts as an ordinary one does on an infinite or NaN exponent.
     is_ordinary = (size > 0) & (size < math.inf)
-    factor = select(is_ordinary, exponent, exponent * (size + math.inf))
+    log_of_extreme = convert((size - 1) * math.inf, FLOAT64)
+    log_of_size = select(is_ordinary, wide_log(size), log_of_extreme)
     # float32 would lose 7 bits of the result to the rounding of this product.
-    magnitude = convert(exp(convert(factor, FLOAT64) * wide_log(size)), FLOAT32)
+    magnitude = convert(exp(convert(exponent, FLOAT64) * log_of_size), FLOAT32)
     is_one = exponent.equals(0) | base.equals(1) | (size.equals(1) & ~exponent.is_nan())
     magnitude = select(is_one, 1, magnitude)
 

@@ -1,0 +1,108 @@
+"""Every elementwise op and dtype, natively against NumPy."""
+
+import re
+
+import numpy as np
+import pytest
+from cpu_maths import references
+from cpu_maths.kernels import Case, compile_cases, module_text
+
+from lamina.ir.dtypes import BOOL, BOOLS, FLOATS, INTEGERS
+from lamina.targets.cpu.elementwise import SUPPORTED
+from lamina.targets.cpu.machine import host_machine, machine_for, runnable_isas
+from lamina.targets.cpu.runtime import loader
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+REAL = BOOLS | INTEGERS | FLOATS
+FAMILIES = [
+    (FLOATS, 1, "exp exp2 expm1 log log2 log10 log1p tanh erf logistic sin cos"),
+    (FLOATS, 1, " ".join(references.LIBM_UNARY)),
+    (FLOATS, 1, "sqrt floor ceil trunc rint signbit"),
+    (FLOATS, 2, "divide arctan2 hypot copysign nextafter scale"),
+    (INTEGERS | FLOATS, 1, "negative absolute sign"),
+    (INTEGERS | FLOATS, 2, "subtract floor_divide remainder fmod power"),
+    (REAL, 2, "add multiply maximum minimum equal not_equal less less_equal"),
+    (INTEGERS | BOOLS, 1, "invert"),
+    (INTEGERS | BOOLS, 2, "bitwise_and bitwise_or bitwise_xor"),
+    (INTEGERS | BOOLS, 3, "multiply_add"),
+    (INTEGERS, 2, "left_shift right_shift"),
+]
+PREDICATES = {"signbit", "equal", "not_equal", "less", "less_equal"}
+
+
+def cases_of(dtype):
+    cases = [
+        Case(name, (dtype,) * arity, BOOL if name in PREDICATES else dtype)
+        for family, arity, names in FAMILIES
+        if dtype in family
+        for name in names.split()
+    ]
+    cases.append(Case("select", (BOOL, dtype, dtype), dtype))
+    for other in sorted(REAL, key=str):
+        cases.append(Case("convert", (dtype,), other))
+        if other.itemsize == dtype.itemsize and BOOL not in (dtype, other):
+            cases.append(Case("bitcast", (dtype,), other))
+    return cases
+
+
+def mismatches(case, result, arrays, machine):
+    if case.name in references.BOUNDS and case.result in FLOATS:
+        bound = references.error_bound(case.name, machine) if case.result.itemsize > 2 else 0.501
+        return references.ulp_errors(result, references.precise(case.name, *arrays)) > bound
+    wanted = references.exact(case.name, arrays, case.result)
+    assert wanted.dtype == case.result
+    if case.result not in FLOATS:
+        wrong = result.view(f"u{result.itemsize}") != wanted.view(f"u{result.itemsize}")
+        # Widening float16 in hardware makes a signalling NaN quiet.
+        from_float16 = case.name == "bitcast" and arrays[0].dtype == np.float16
+        return wrong & ~np.isnan(arrays[0]) if from_float16 else wrong
+    same = (result == wanted) | (np.isnan(result) & np.isnan(wanted))
+    # NumPy's own loops disagree on the sign of these zeros.
+    if case.name in ("maximum", "minimum", "sign", "nextafter"):
+        return ~same
+    return ~same | ((np.signbit(result) != np.signbit(wanted)) & ~np.isnan(wanted))
+
+
+def check(cases, lanes, machine):
+    failures = []
+    for case, run in zip(cases, compile_cases(cases, lanes, machine), strict=True):
+        variables = tuple(operand for operand in case.operands if isinstance(operand, np.dtype))
+        inputs = references.inputs_for(variables)
+        unused = iter(inputs)
+        arrays = [
+            next(unused) if isinstance(operand, np.dtype) else np.full(len(inputs[0]), operand)
+            for operand in case.operands
+        ]
+        result = run(*arrays)
+        wrong = np.flatnonzero(mismatches(case, result, arrays, machine))
+        if wrong.size:
+            shown = [array[wrong[:3]] for array in arrays]
+            failures.append(f"{case}: {wrong.size} wrong, {shown} gave {result[wrong[:3]]}")
+    assert not failures, "\n".join(failures)
+
+
+def all_cases(dtypes):
+    return [case for dtype in sorted(dtypes, key=str) for case in cases_of(dtype)]
+
+
+def test_the_cases_cover_every_op():
+    assert {case.name for case in all_cases(REAL)} == SUPPORTED | {"multiply_add"}
+
+
+@pytest.mark.parametrize("lanes", [1, 8, 16])
+def test_ops_match_numpy(lanes):
+    check(all_cases(REAL), lanes, host_machine())
+
+
+@pytest.mark.skipif("sse" not in runnable_isas(), reason="needs an x86 processor")
+def test_ops_match_numpy_without_fma_or_float16_instructions():
+    check(all_cases(REAL), 4, machine_for("sse"))
+
+
+@pytest.mark.parametrize(("isa", "lanes"), [("avx512", 16), ("neon", 4)])
+def test_ops_compile_without_compiler_runtime_helpers(isa, lanes):
+    machine = machine_for(isa)
+    assembly = loader.assembly(module_text(all_cases(REAL), lanes, machine), machine)
+    assert "case0" in assembly
+    assert not re.findall(r"\b__(?:extend|trunc|gnu_|float|fix|u?div|u?mod)\w+", assembly)
