@@ -1,4 +1,4 @@
-; The thread pool. pool.py appends @spin_hint and the values that differ between systems.
+; The thread pool. pool.py appends a placement_*.ll file, @spin_hint and the system's constants.
 ;
 ; One word, @job's state, describes a launch:
 ;   bits 0 to 15   how many workers have joined and not yet left
@@ -170,6 +170,7 @@ open:
   %started = load i64, ptr @started_threads
   %threads = call i64 @llvm.umin.i64(i64 %started, i64 %tiles)
   call void @divide(i64 %tiles, i64 %threads)
+  call void @note_caller_core()
   %state = load atomic i64, ptr @job monotonic, align 8
   store ptr %kernel, ptr getelementptr (%job, ptr @job, i32 0, i32 1)
   store ptr %args, ptr getelementptr (%job, ptr @job, i32 0, i32 2)
@@ -268,6 +269,7 @@ entry:
   %own_signals = alloca [16 x i64], align 16
   call i32 @pthread_attr_init(ptr %attributes)
   call i32 @pthread_attr_setstacksize(ptr %attributes, i64 16777216)
+  call void @note_caller_core()
   ; A new thread inherits the signal mask.
   %set_mask = load i32, ptr @SIG_SETMASK
   call i32 @sigfillset(ptr %all_signals)
@@ -328,6 +330,9 @@ claim:
 wake:
   %lock_field = getelementptr %worker, ptr %worker, i32 0, i32 1
   %lock = load ptr, ptr %lock_field
+  %thread_field = getelementptr %worker, ptr %worker, i32 0, i32 2
+  %thread = load i64, ptr %thread_field
+  call void @steer_away(i64 %index, i64 %thread)
   call void @PyThread_release_lock(ptr %lock)
   br label %each
 done:
@@ -339,6 +344,7 @@ done:
 define internal ptr @work(ptr %argument) {
 entry:
   %index = ptrtoint ptr %argument to i64
+  call void @leave_caller_core(i64 %index)
   br label %idle
 idle:
   %seen = phi i64 [0, %entry], [%noticed, %announce], [%joined_state, %leave]
@@ -413,6 +419,7 @@ spin:
   %more = icmp ult i64 %next, 512
   br i1 %more, label %look, label %rest
 rest:
+  call void @leave_caller_core(i64 %index)
   call i32 @sched_yield()
   %now = call i64 @nanoseconds()
   %unchanged = icmp eq i64 %state, %last_state
@@ -447,6 +454,7 @@ block:
   %lock_field = getelementptr %worker, ptr %worker, i32 0, i32 1
   %lock = load ptr, ptr %lock_field
   call i32 @PyThread_acquire_lock(ptr %lock, i32 1)
+  call void @restore_cores(i64 %index)
   br label %done
 done:
   ret void

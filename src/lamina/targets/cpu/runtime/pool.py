@@ -38,7 +38,8 @@ def ensure_workers() -> None:
 
 def library() -> Library:
     """The pool's code, loaded once."""
-    return link_runtime("pool.ll", appendix=_system_text(), setup=_prepare_for_fork)
+    placement = "placement_linux.ll" if sys.platform == "linux" else "placement_other.ll"
+    return link_runtime("pool.ll", placement, appendix=_system_text(), setup=_prepare_for_fork)
 
 
 def _prepare_for_fork(pool: Library) -> None:
