@@ -22,10 +22,11 @@
 @job = internal global %job zeroinitializer, align 128
 @shares = internal global [1024 x %share] zeroinitializer, align 128
 @workers = internal global [1024 x %worker] zeroinitializer, align 128
-; These three belong to the thread that has set @held.
+; These belong to the thread that has set @held.
 @held = internal global i64 0, align 128
 @started_threads = internal global i64 1
 @wanted_threads = internal global i64 1
+@last_threads = internal global i64 0 ; as in the state, which is slower to read
 
 declare i32 @pthread_attr_init(ptr)
 declare i32 @pthread_attr_setstacksize(ptr, i64)
@@ -43,6 +44,7 @@ declare ptr @PyGILState_GetThisThreadState()
 declare i32 @PyGILState_Ensure()
 declare void @PyGILState_Release(i32)
 declare i32 @PyErr_CheckSignals()
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 declare i64 @llvm.umin.i64(i64, i64)
 
 ; ---- What generated code calls
@@ -150,6 +152,7 @@ start:
 ; A forked child has only the thread that forked. Its next launch starts new workers.
 define void @lamina_forget_threads() {
   store i64 0, ptr @job
+  store i64 0, ptr @last_threads
   store i64 0, ptr @held
   store i64 1, ptr @started_threads
   ret void
@@ -171,15 +174,15 @@ open:
   %threads = call i64 @llvm.umin.i64(i64 %started, i64 %tiles)
   call void @divide(i64 %tiles, i64 %threads)
   call void @note_caller_core()
-  %state = load atomic i64, ptr @job monotonic, align 8
   store ptr %kernel, ptr getelementptr (%job, ptr @job, i32 0, i32 1)
   store ptr %args, ptr getelementptr (%job, ptr @job, i32 0, i32 2)
   store ptr %scratch, ptr getelementptr (%job, ptr @job, i32 0, i32 3)
   store i64 %stride, ptr getelementptr (%job, ptr @job, i32 0, i32 4)
   ; An addition, since a late worker may be counted in the low bits for a moment.
-  %old_threads_bits = and i64 %state, u0xFFFE0000
-  %threads_bits = shl i64 %threads, 17
-  %threads_change = sub i64 %threads_bits, %old_threads_bits
+  %last_threads = load i64, ptr @last_threads
+  store i64 %threads, ptr @last_threads
+  %more_threads = sub i64 %threads, %last_threads
+  %threads_change = shl i64 %more_threads, 17
   %change = add i64 %threads_change, u0x100010000 ; the next number, and open
   atomicrmw add ptr @job, i64 %change seq_cst
   call void @wake_followers(i64 0, i64 %threads)
@@ -344,6 +347,7 @@ done:
 define internal ptr @work(ptr %argument) {
 entry:
   %index = ptrtoint ptr %argument to i64
+  %share = getelementptr %share, ptr @shares, i64 %index
   call void @leave_caller_core(i64 %index)
   br label %idle
 idle:
@@ -356,6 +360,7 @@ announce:
   %invited = call i1 @invites(i64 %noticed, i64 %index)
   br i1 %invited, label %join, label %idle
 join:
+  call void @llvm.prefetch.p0(ptr %share, i32 1, i32 3, i32 1) ; for writing, while joining
   ; By now that launch may be closed, or another open: what counts is the state at this addition.
   %joined_state = atomicrmw add ptr @job, i64 1 seq_cst
   %threads = call i64 @threads_of(i64 %joined_state)
