@@ -49,12 +49,13 @@ def _prepare_for_fork(pool: Library) -> None:
 
 def _system_text() -> str:
     # Arm's own hint, `yield`, takes no time on most cores, so spin counts would mean nothing.
-    hint = "isb" if "neon" in runnable_isas() else "pause"
+    on_arm = "neon" in runnable_isas()
+    hint = "@llvm.aarch64.isb(i32 15)" if on_arm else "@llvm.x86.sse2.pause()"
     return f"""
 @SIG_SETMASK = internal constant i32 {int(signal.SIG_SETMASK)}
 @CLOCK_MONOTONIC = internal constant i32 {time.CLOCK_MONOTONIC}
 define internal void @spin_hint() {{
-  call void asm sideeffect "{hint}", ""()
+  call void {hint}
   ret void
 }}
 """
