@@ -14,17 +14,18 @@ from pathlib import Path
 import numpy as np
 
 TABLE = Path(__file__).parents[1] / "src/lamina/targets/cpu/elementwise/coefficients.py"
-HEADER = '''"""Polynomial coefficients, lowest degree first. Written by tools/fit_coefficients.py."""
+HEADER = '''"""Coefficients, lowest degree first. Written by tools/fit_coefficients.py."""
 
 from lamina.ir.dtypes import FLOAT32, FLOAT64
 '''
 WIDE = np.longdouble
 LN2 = np.log(WIDE(2))
-ITERATIONS = 400
+ITERATIONS = 200
 # Rounding can leave a reduced argument a little outside its ideal interval.
 MARGIN = 1.0002
-TANH_CUTOFF = 8.5
-ERF_CUTOFF = 3.875
+TANH_CUTOFF = 8.0
+ERF_SPLIT = 1.0
+ERF_CUTOFF = 4.0
 
 
 @dataclass
@@ -121,11 +122,25 @@ def sine(terms: int) -> Problem:
     return Problem(angles**2, target, 1 / target, terms, value_at_zero=1)
 
 
-def sigmoid(function, slope: float, cutoff: float, terms: tuple[int, int]) -> Problem:
-    """function(x) = x P(x**2) / Q(x**2), up to `cutoff`."""
-    x = grid(0, cutoff)
-    values = np.array([function(point) for point in x], WIDE)
-    return Problem(x**2, values / x, x / values, *terms, value_at_zero=slope)
+def hyperbolic_tangent(numerator_terms: int, denominator_terms: int) -> Problem:
+    """tanh(x) = x P(x**2) / Q(x**2), up to the cutoff."""
+    x = grid(0, TANH_CUTOFF)
+    target = np.tanh(x) / x
+    return Problem(x**2, target, 1 / target, numerator_terms, denominator_terms, value_at_zero=1)
+
+
+def erf_centre(terms: int) -> Problem:
+    """erf(x) = x P(x**2), up to the split."""
+    x = grid(0, ERF_SPLIT)
+    target = np.array([math.erf(point) for point in x]) / x
+    return Problem(x**2, target, 1 / target, terms)
+
+
+def erf_tail(terms: int) -> Problem:
+    """erf(x) = 1 - P(x)**16, from the split to the cutoff."""
+    x = grid(ERF_SPLIT, ERF_CUTOFF)
+    target = np.array([math.erfc(point) for point in x], WIDE) ** (1 / 16)
+    return Problem(x, target, target**15, terms)
 
 
 def spell(numbers: list[float], indent: str = "") -> str:
@@ -139,16 +154,8 @@ def for_both_widths(name: str, single: Problem, double: Problem) -> str:
     return f"{name} = {{\n    FLOAT32: {narrow},\n    FLOAT64: {wide},\n}}\n"
 
 
-def rational(name: str, function, slope: float, cutoff: float, terms: tuple[int, int]) -> str:
-    numerator, denominator = fit(sigmoid(function, slope, cutoff, terms), np.float32)
-    return (
-        f"{name}_CUTOFF = {cutoff}\n"
-        f"{name}_NUMERATOR = {spell(numerator)}\n"
-        f"{name}_DENOMINATOR = {spell(denominator)}\n"
-    )
-
-
 def main() -> None:
+    numerator, denominator = fit(hyperbolic_tangent(5, 5), np.float32)
     sections = [
         HEADER,
         for_both_widths("EXP", exponential(6, 1), exponential(12, 1)),
@@ -156,8 +163,13 @@ def main() -> None:
         for_both_widths("EXPM1", exponential_minus_one(5), exponential_minus_one(11)),
         for_both_widths("LOG", logarithm(3), logarithm(7)),
         f"SINE = {spell(fit(sine(5), np.float64)[0])}\n",
-        rational("TANH", math.tanh, 1, TANH_CUTOFF, (5, 5)),
-        rational("ERF", math.erf, 2 / math.sqrt(math.pi), ERF_CUTOFF, (6, 6)),
+        f"TANH_CUTOFF = {TANH_CUTOFF}",
+        f"TANH_NUMERATOR = {spell(numerator)}",
+        f"TANH_DENOMINATOR = {spell(denominator)}\n",
+        f"ERF_SPLIT = {ERF_SPLIT}",
+        f"ERF_CUTOFF = {ERF_CUTOFF}",
+        f"ERF_CENTRE = {spell(fit(erf_centre(6), np.float32)[0])}",
+        f"ERF_TAIL = {spell(fit(erf_tail(6), np.float32)[0])}\n",
     ]
     TABLE.write_text("\n".join(sections))
 

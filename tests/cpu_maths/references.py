@@ -18,8 +18,8 @@ OWN_BOUNDS = {
     "log10": 2.0,
     "log1p": 2.0,
     "tanh": 5.0,
-    "erf": 5.0,
-    "logistic": 3.0,
+    "erf": 4.0,
+    "logistic": 4.0,
     "sin": 1.0,
     "cos": 1.0,
     "power": 2.0,
@@ -104,7 +104,9 @@ def special_values(dtype):
         limits, bits = np.iinfo(dtype), dtype.itemsize * 8
         small = np.array([0, 1, 2, 3, 7, bits - 1, bits, bits + 1, -1, -2, -3, -7, -bits])
         edges = [limits.min, limits.min + 1, limits.max // 2 + 1, limits.max - 1, limits.max]
-        return np.concatenate([small.astype(dtype), np.array(edges, dtype)])
+        # Just past a tie between two bfloat16 values, where rounding twice goes wrong.
+        past_tie = np.array([1, -1]) * (2 ** (bits - 2) + 2 ** max(bits - 10, 0) + 1)
+        return np.concatenate([small.astype(dtype), past_tie.astype(dtype), np.array(edges, dtype)])
     info = ml_dtypes.finfo(dtype)
     limits = [info.smallest_subnormal, info.smallest_normal, info.eps, info.max]
     plain = [0, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 10, 88.7, 103, 127.9, 255.5, 709.7, 744.5, 65519, 1e9]

@@ -7,7 +7,19 @@ import pytest
 from cpu_maths import references
 from cpu_maths.kernels import Case, compile_cases, module_text
 
-from lamina.ir.dtypes import BOOL, BOOLS, FLOATS, INTEGERS
+from lamina.ir.dtypes import (
+    BFLOAT16,
+    BOOL,
+    BOOLS,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    FLOATS,
+    HALVES,
+    INT16,
+    INTEGERS,
+    UINT64,
+)
 from lamina.targets.cpu.elementwise import SUPPORTED
 from lamina.targets.cpu.machine import host_machine, machine_for, runnable_isas
 from lamina.targets.cpu.runtime import loader
@@ -106,3 +118,47 @@ def test_ops_compile_without_compiler_runtime_helpers(isa, lanes):
     assembly = loader.assembly(module_text(all_cases(REAL), lanes, machine), machine)
     assert "case0" in assembly
     assert not re.findall(r"\b__(?:extend|trunc|gnu_|float|fix|u?div|u?mod)\w+", assembly)
+
+
+@pytest.mark.parametrize("lanes", [2, 64])
+def test_the_narrowest_and_widest_vectors(lanes):
+    names = {"exp", "sin", "hypot", "power", "maximum", "less"}
+    cases = all_cases({FLOAT16, INT16})
+    check([case for case in cases if case.name in names], lanes, host_machine())
+
+
+def test_constant_operands():
+    def with_constant(names, dtype, numbers):
+        pairs = [(dtype, dtype.type(number)) for number in numbers]
+        return [Case(name, pair, dtype) for name in names.split() for pair in pairs]
+
+    extremes = with_constant("maximum minimum", FLOAT32, [0, -np.inf, np.nan])
+    cases = [
+        *extremes,
+        *(case._replace(operands=case.operands[::-1]) for case in extremes),
+        *with_constant("power", FLOAT32, [0, 1, 2, 3, 4, 5, -1, 0.5, np.nan]),
+        *with_constant("power", FLOAT16, [3, 0.5]),
+        *with_constant("power floor_divide remainder fmod", INT16, [0, 1, -1, 7, -7]),
+        *with_constant("floor_divide remainder", UINT64, [0, 10, 2**64 - 1]),
+    ]
+    check(cases, 8, host_machine())
+
+
+def test_every_half_value_and_every_tie_between_two():
+    pairs = [(wide, half) for half in (FLOAT16, BFLOAT16) for wide in (FLOAT32, FLOAT64)]
+    cases = [Case("convert", (wide,), half) for wide, half in pairs]
+    cases += [Case("convert", (half,), wide) for wide, half in pairs]
+    for isa in runnable_isas():
+        for case, run in zip(cases, compile_cases(cases, 8, machine_for(isa)), strict=True):
+            source = case.operands[0]
+            x = np.arange(2**16, dtype=np.uint16).view(source if source in HALVES else case.result)
+            if source not in HALVES:
+                ties = x[:-1].astype(source) / 2 + x[1:].astype(source) / 2
+                x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+            wanted = x.astype(case.result).astype(FLOAT64)
+            np.testing.assert_array_equal(run(x).astype(FLOAT64), wanted, f"{case} on {isa}")
+
+
+def test_an_op_without_a_loop_for_the_dtype_is_refused():
+    with pytest.raises(NotImplementedError, match="no exp for int16"):
+        module_text([Case("exp", (INT16,), INT16)], 8, host_machine())

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lamina.ir import dtypes
-from lamina.ir.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, UINT8, UINT16, DType
+from lamina.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT32, UINT8, UINT16, DType
 from lamina.targets.cpu.builder import Builder, Vector
 from lamina.targets.cpu.elementwise import halves
 from lamina.targets.cpu.elementwise.expression import Expression, select
@@ -43,11 +43,8 @@ def convert(x: Expression, dtype: DType) -> Expression:
         return convert(x.relabel(FLOAT32), dtype)
     if dtype == BOOL:
         return x.differs(0)
-    if dtype == FLOAT16 and x.dtype == FLOAT64:
-        return halves.round_to(_narrow_to_odd(x), dtype)
     if dtype in dtypes.HALVES:
-        # ml_dtypes also reaches bfloat16 by way of float32.
-        return halves.round_to(convert(x, FLOAT32), dtype)
+        return halves.round_to(_on_the_way_to_half(x), dtype)
     if dtype in dtypes.INTEGERS:
         return _saturate(x, dtype) if x.is_float else _resize(x, dtype)
     if x.is_float:
@@ -78,9 +75,18 @@ def _saturate(x: Expression, dtype: DType) -> Expression:
     return select(x.is_nan(), 0, whole)
 
 
-def _narrow_to_odd(x: Expression) -> Expression:
-    """float64 to float32 with a sticky last bit, so that rounding again is as rounding once."""
-    dropped = (1 << 29) - 1
-    bits = x.bits()
-    sticky = (bits & dropped) + dropped
-    return ((bits | sticky) & ~dropped).as_float().cast("fptrunc", FLOAT32)
+def _round_to_odd(bits: Expression, count: int) -> Expression:
+    """Clear the lowest `count` bits, and set the next one if any of them was set."""
+    dropped = (1 << count) - 1
+    return (bits | ((bits & dropped) + dropped)) & ~dropped
+
+
+def _on_the_way_to_half(x: Expression) -> Expression:
+    """A float32 that rounds to the same float16 and bfloat16 as x itself does."""
+    if x.dtype == FLOAT32 or x.dtype.itemsize < INT32.itemsize:
+        return convert(x, FLOAT32)
+    if x.dtype in (dtypes.INT64, dtypes.UINT64):
+        fits_float64 = abs(x).relabel(dtypes.UINT64) < 2**53
+        x = select(fits_float64, x, _round_to_odd(x, 11))
+    # 14 bits are left: more than float16 needs, yet exact in float32 wherever bfloat16 is not 0.
+    return convert(_round_to_odd(convert(x, FLOAT64).bits(), 39).as_float(), FLOAT32)

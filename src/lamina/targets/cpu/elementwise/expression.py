@@ -160,6 +160,11 @@ class Expression:
     def sign_bit(self) -> "Expression":
         return self.bits() < 0
 
+    def nan_where(self, condition: "Expression") -> "Expression":
+        """NaN in some lanes. All ones is a NaN, and setting bits is cheaper than choosing."""
+        bits = self.bits()
+        return (bits | condition.cast("sext", bits.dtype)).cast("bitcast", self.dtype)
+
     def at_least(self, bound: Operand) -> "Expression":
         """The larger float, in one instruction. A NaN stays, unless it is the bound."""
         if self.builder.machine.isa == "neon":

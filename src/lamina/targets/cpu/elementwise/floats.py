@@ -23,7 +23,7 @@ def _extremum(bounded: Lowering, a: Expression, b: Expression) -> Expression:
         known = bound.known
         if known is not None and not math.isnan(known):
             return bounded(value, bound)
-    return select(b.is_nan(), b, bounded(a, b))
+    return bounded(a, b).nan_where(b.is_nan())
 
 
 def _sign(x: Expression) -> Expression:

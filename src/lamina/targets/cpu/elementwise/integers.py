@@ -102,7 +102,7 @@ _BITWISE: dict[str, Callable[..., Expression]] = {
 
 BOOL_OPS: dict[str, Callable[..., Expression]] = {
     **_BITWISE,
-    "absolute": operator.abs,
+    "absolute": Expression.__abs__,
     "add": operator.or_,
     "multiply": operator.and_,
     "maximum": operator.or_,
@@ -112,7 +112,7 @@ BOOL_OPS: dict[str, Callable[..., Expression]] = {
 INTEGER_OPS: dict[str, Callable[..., Expression]] = {
     **_BITWISE,
     "negative": operator.neg,
-    "absolute": operator.abs,
+    "absolute": Expression.__abs__,
     "sign": _sign,
     "add": operator.add,
     "subtract": operator.sub,

@@ -44,10 +44,7 @@ def _with_special_cases(x: Expression, result: Expression) -> Expression:
     """`result` where x is positive and finite, and any logarithm's value elsewhere."""
     result = select(x.equals(math.inf), x, result)
     result = select(x.equals(0), -math.inf, result)
-    # All ones is a NaN, and setting bits is cheaper than choosing.
-    bits = result.bits()
-    not_a_number = (~(x >= 0)).cast("sext", bits.dtype)
-    return (bits | not_a_number).as_float()
+    return result.nan_where(~(x >= 0))
 
 
 def log(x: Expression) -> Expression:
