@@ -73,5 +73,6 @@ def test_private_caches_are_divided_between_cores_but_not_hardware_threads(tmp_p
 def test_the_pool_compiles_for_other_systems(monkeypatch, isa, placement):
     monkeypatch.setattr(pool, "runnable_isas", lambda: (isa,))
     folder = resources.files(pool.__package__)
-    text = (folder / "pool.ll").read_text() + (folder / placement).read_text() + pool._system_text()
+    text = "".join((folder / name).read_text() for name in ("pool.ll", "workers.ll", placement))
+    text += pool._system_text()
     assert b"lamina_parallel" in loader.compile_object(text, machine.machine_for(isa))

@@ -39,7 +39,8 @@ def ensure_workers() -> None:
 def library() -> Library:
     """The pool's code, loaded once."""
     placement = "placement_linux.ll" if sys.platform == "linux" else "placement_other.ll"
-    return link_runtime("pool.ll", placement, appendix=_system_text(), setup=_prepare_for_fork)
+    files = ("pool.ll", "workers.ll", placement)
+    return link_runtime(*files, appendix=_system_text(), setup=_prepare_for_fork)
 
 
 def _prepare_for_fork(pool: Library) -> None:
