@@ -1,0 +1,1 @@
+"""Tensor, Parameter, the one dispatch point, and the context."""

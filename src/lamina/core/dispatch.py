@@ -1,0 +1,169 @@
+"""The one dispatch point: every op, eager or traced, passes through `bind`."""
+
+from __future__ import annotations
+
+import contextvars
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeAlias
+
+import numpy as np
+
+from lamina.core.kernels import NATIVE_IN_EAGER_MODE
+from lamina.errors import LaminaError, TraceError
+from lamina.ir import Array, Attributes, DType, Family, Primitive, Shape, TensorType
+from lamina.source import Location, user_location
+
+if TYPE_CHECKING:
+    from lamina.core.storage import Storage
+
+
+class Tracer:
+    """Stands for an array while a transform runs."""
+
+    __slots__ = ("dtype", "shape", "trace")
+
+    def __init__(self, trace: Trace, shape: Shape, dtype: DType) -> None:
+        self.trace = trace
+        self.shape = shape
+        self.dtype = dtype
+
+
+Raw: TypeAlias = "Array | Tracer"
+"""What a Tensor holds. A transform never changes one in place."""
+
+
+class Trace(ABC):
+    """One running transform. It sees every op, and passes its own work down to its parent."""
+
+    def __init__(self) -> None:
+        self.parent = state.trace
+        self.overrides: dict[int, tuple[Storage, Raw]] = {}
+        """By id, what tensors from outside hold in this trace. They themselves stay untouched."""
+
+    @abstractmethod
+    def process(self, primitive: Primitive, operands: Sequence[Raw], attrs: Attributes) -> Any:
+        """The op's result, or a sequence of results. The parent is the current trace meanwhile."""
+
+    @abstractmethod
+    def concrete(self, tracer: Tracer, purpose: str) -> Array:
+        """The numbers behind one of this trace's tracers, or a TraceError naming `purpose`."""
+
+    def owns(self, raw: Raw) -> bool:
+        return isinstance(raw, Tracer) and raw.trace is self
+
+    def read(self, root: Storage) -> Raw:
+        """What a tensor that is not a view holds."""
+        if self.owns(root._data):
+            return root._data
+        override = self.overrides.get(id(root))
+        return override[1] if override else self.read_outside(root)
+
+    def read_outside(self, root: Storage) -> Raw:
+        """What a tensor from outside holds, before this trace has written to it."""
+        return self.parent.read(root) if self.parent else root._data
+
+    def write(self, root: Storage, raw: Raw) -> None:
+        """Give a tensor that is not a view new contents."""
+        if self.owns(root._data) and self.owns(raw):
+            root._data = raw
+        elif self.owns(root._data):
+            root._data = self.lift(raw)
+        else:
+            self.overrides[id(root)] = (root, raw)
+
+    @abstractmethod
+    def lift(self, raw: Raw) -> Tracer:
+        """A tracer of this trace for a value from outside it."""
+
+
+class _State(threading.local):
+    trace: Trace | None = None
+    location: Location | None = None
+    """Stands in for the user's current line while a transform replays an earlier op."""
+
+
+state = _State()
+
+
+@contextmanager
+def tracing(trace: Trace | None) -> Iterator[None]:
+    """Send this thread's ops to `trace`, or run them eagerly if it is None."""
+    outer, state.trace = state.trace, trace
+    try:
+        yield
+    finally:
+        state.trace = outer
+
+
+def current_location() -> Location | None:
+    """The line that a new op comes from."""
+    return state.location or user_location()
+
+
+def type_of(raw: Raw) -> TensorType:
+    return TensorType(raw.shape, raw.dtype)
+
+
+def concrete(raw: Raw, purpose: str) -> Array:
+    """The numbers in `raw`. `purpose` completes "the value is needed for ..."."""
+    return raw.trace.concrete(raw, purpose) if isinstance(raw, Tracer) else raw
+
+
+def escaped_tracer() -> TraceError:
+    """The error for a tensor that outlived the transform that made it."""
+    return TraceError(
+        "this tensor was made inside a compiled or transformed function and has no value outside",
+        "return it from that function, or assign it to a Parameter there",
+    )
+
+
+# Compiled code cannot warn about overflow or NaN, so eager mode does not either. NumPy keeps its
+# error state in a context variable, and entering a prepared context is 20 times quicker than
+# numpy.errstate.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+_VIEW = Family.VIEW
+
+
+def bind(primitive: Primitive, *operands: Raw, **attrs: Any) -> Raw:
+    """Apply a primitive: in the innermost running transform, or else at once."""
+    trace = state.trace
+    if trace is not None:
+        state.trace = trace.parent
+        try:
+            return trace.process(primitive, operands, attrs)  # type: ignore[no-any-return]
+        finally:
+            state.trace = trace
+    for operand in operands:
+        if type(operand) is not np.ndarray:
+            raise escaped_tracer()
+    evaluate = NATIVE_IN_EAGER_MODE.get(primitive, primitive.evaluate)
+    try:
+        result = _QUIET.copy().run(evaluate, *operands, **attrs)
+    except (ValueError, TypeError, IndexError):
+        _explain(primitive, operands, attrs)
+        raise
+    if type(result) is np.ndarray:
+        # Whether a later reshape is a view depends on layout, which must be the same in all modes.
+        if primitive.family is _VIEW or result.flags.c_contiguous:
+            return result
+    elif primitive.multiple_results:
+        return [np.asarray(each, order="C") for each in result]  # type: ignore[return-value]
+    return np.asarray(result, order="C")
+
+
+def bind_all(primitive: Primitive, *operands: Raw, **attrs: Any) -> list[Raw]:
+    """Like `bind`, for a primitive with any number of results."""
+    result: Any = bind(primitive, *operands, **attrs)
+    return list(result) if primitive.multiple_results else [result]
+
+
+def _explain(primitive: Primitive, operands: Sequence[Raw], attrs: Attributes) -> None:
+    """Eager ops skip the type rule for speed. After NumPy has failed, it gives the better error."""
+    try:
+        primitive.infer(*map(type_of, operands), **attrs)
+    except LaminaError as error:
+        raise error from None

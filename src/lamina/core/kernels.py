@@ -1,0 +1,52 @@
+"""Compiled code that eager mode uses where NumPy would be slow."""
+
+import weakref
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from lamina import primitives
+from lamina.core import context
+from lamina.ir import Array, Function, Primitive, Region, TensorType
+
+if TYPE_CHECKING:
+    from lamina.compiler.pipeline import Compiled
+    from lamina.compiler.target import Executable
+
+# NumPy has no erf, and Python's takes about 100 ns an element: less than a compile, up to here.
+_LARGEST_INTERPRETED_ERF = 4096
+_executables: "weakref.WeakKeyDictionary[Function, Executable]" = weakref.WeakKeyDictionary()
+
+
+def compile_function(function: Function, target: str | None = None) -> "Compiled":
+    """Compile for the named target, or for the context's."""
+    from lamina.compiler.pipeline import compile_for
+    from lamina.targets import find_target
+
+    return compile_for(function, find_target(target or context.target_name()))
+
+
+def _call(*operands: Array, callee: Function) -> list[Array]:
+    executable = _executables.get(callee)
+    if executable is None:
+        executable = _executables[callee] = compile_function(callee).executable
+    return list(executable.run(*operands))
+
+
+@lru_cache(maxsize=256)
+def _one_op(primitive: Primitive, type: TensorType) -> Function:
+    body = Region()
+    body.results += body.append(primitive, [body.add_argument(type)], {}).results
+    return Function(primitive.name, body)
+
+
+def _erf(x: Array) -> Any:
+    if x.size <= _LARGEST_INTERPRETED_ERF:
+        return primitives.erf.evaluate(x)
+    return _call(x, callee=_one_op(primitives.erf, TensorType(x.shape, x.dtype)))[0]
+
+
+NATIVE_IN_EAGER_MODE: dict[Primitive, Callable[..., Any]] = {
+    primitives.call: _call,
+    primitives.erf: _erf,
+}

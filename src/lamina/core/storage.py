@@ -1,0 +1,150 @@
+"""A tensor's contents, and NumPy's aliasing between a tensor and its views.
+
+Eagerly, a view is a NumPy view and a write changes memory. Under a transform nothing changes in
+place: a write gives the root tensor new contents, and its views are derived from those again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from lamina import primitives
+from lamina.core.dispatch import Raw, Tracer, bind, escaped_tracer, state
+from lamina.errors import ArgumentError
+from lamina.ir import Attributes, Primitive, Shape, TensorType
+from lamina.ir.strides import contiguous_strides, reshaped_strides
+from lamina.primitives.movement import inverse_permutation, view_layout
+
+
+class Step(NamedTuple):
+    """One view primitive on the way from a root tensor to a view of it."""
+
+    primitive: Primitive
+    attrs: Attributes
+
+
+class Origin(NamedTuple):
+    """Where a view comes from."""
+
+    root: Storage
+    source: Raw
+    """What the root held when the view was taken."""
+    step: Step
+    earlier: Origin | None
+
+    def steps(self) -> list[Step]:
+        """The whole way from the root."""
+        steps = []
+        origin: Origin | None = self
+        while origin is not None:
+            steps.append(origin.step)
+            origin = origin.earlier
+        return steps[::-1]
+
+
+class Storage:
+    """The mutable part of a Tensor. A concrete root's array is C-contiguous and never replaced."""
+
+    __slots__ = ("__weakref__", "_data", "_origin")
+    _data: Raw
+    _origin: Origin | None
+    _weak: ClassVar[bool] = False
+    """Whether it stands for a Python number, and so takes the dtype of what it meets."""
+
+
+def read(storage: Storage) -> Raw:
+    """What a tensor holds now."""
+    trace = state.trace
+    if trace is None:
+        return storage._data
+    origin = storage._origin
+    if origin is None:
+        return trace.read(storage)
+    raw = trace.read(origin.root)
+    if raw is origin.source:
+        return storage._data
+    for step in origin.steps():
+        raw = bind(step.primitive, raw, **step.attrs)
+    return raw
+
+
+def take_view(parent: Storage, steps: Sequence[Step]) -> tuple[Raw, Origin]:
+    """The contents and origin of a view of `parent`, reached by at least one step."""
+    raw, origin = read(parent), parent._origin
+    root = origin.root if origin else parent
+    source = read(root) if origin else raw
+    for step in steps:
+        raw = bind(step.primitive, raw, **step.attrs)
+        origin = Origin(root, source, step, origin)
+    assert origin is not None
+    return raw, origin
+
+
+def reshape_is_view(storage: Storage, shape: Shape) -> bool:
+    """Whether NumPy would reshape this tensor without copying it."""
+    origin, data = storage._origin, storage._data
+    if origin is None:
+        return True
+    strides = _strides(origin) if isinstance(data, Tracer) else data.strides
+    return reshaped_strides(data.shape, strides, shape) is not None
+
+
+def _strides(origin: Origin) -> Shape:
+    type = TensorType(origin.source.shape, origin.source.dtype)
+    strides = contiguous_strides(type.shape)
+    for primitive, attrs in origin.steps():
+        strides = view_layout(primitive, attrs, type, strides)[1] or ()
+        type = primitive.infer(type, **attrs)
+    return strides
+
+
+def check_writable(storage: Storage) -> None:
+    """A broadcast shows one element in many places, so it cannot be written to."""
+    origin = storage._origin
+    if origin and any(step.primitive is primitives.broadcast for step in origin.steps()):
+        raise ArgumentError("a broadcast view is read-only", "write to a copy: x = x.copy()")
+
+
+def write(storage: Storage, raw: Raw) -> None:
+    """Replace a tensor's contents with `raw`, of the same type. Every alias sees the change."""
+    check_writable(storage)
+    trace, origin = state.trace, storage._origin
+    if trace is None:
+        if isinstance(storage._data, Tracer) or isinstance(raw, Tracer):
+            raise escaped_tracer()
+        np.copyto(storage._data, raw)
+        return
+    if origin is None:
+        trace.write(storage, raw)
+        return
+    steps = origin.steps()
+    parents = [trace.read(origin.root)]
+    for step in steps[:-1]:
+        parents.append(bind(step.primitive, parents[-1], **step.attrs))
+    for parent, step in zip(reversed(parents), reversed(steps), strict=True):
+        raw = _put_back(parent, step, raw)
+    trace.write(origin.root, raw)
+
+
+def _put_back(parent: Raw, step: Step, raw: Raw) -> Raw:
+    """`parent` with the part that `step` shows replaced by `raw`."""
+    if step.primitive is primitives.slice:
+        starts, steps = step.attrs["starts"], step.attrs["steps"]
+        return bind(primitives.update_slice, parent, raw, starts=starts, steps=steps)
+    if step.primitive is primitives.transpose:
+        order = inverse_permutation(step.attrs["permutation"])
+        return bind(primitives.transpose, raw, permutation=order)
+    return bind(primitives.reshape, raw, shape=parent.shape)
+
+
+def detached(raw: Raw) -> Raw:
+    """The same contents, fit to be a root of their own: sharing memory with nothing."""
+    trace = state.trace
+    if trace is not None:
+        return raw if trace.owns(raw) else trace.lift(raw)
+    if isinstance(raw, Tracer):
+        raise escaped_tracer()
+    return np.array(raw, order="C")

@@ -1,0 +1,282 @@
+"""The Tensor that users hold: operators, indexing and conversions.
+
+`lamina.numpy` adds the methods that have a function of the same name, such as `sum`.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from lamina import primitives
+from lamina.core import arithmetic, indexing
+from lamina.core.dispatch import Raw, Tracer, bind, concrete, state
+from lamina.core.printing import represent
+from lamina.core.promotion import as_dtype, convert, to_raw
+from lamina.core.storage import Step, Storage, detached, read, reshape_is_view, take_view, write
+from lamina.errors import DTypeError, ShapeError
+from lamina.ir import Array, DType, Family, Primitive, Shape, TensorType, dtypes
+
+_Binary = Callable[["Tensor", Any], "Tensor"]
+_OPERAND_TYPES = (Storage, np.ndarray, np.generic, int, float, complex, list, tuple, type(None))
+
+
+def _operator(primitive: Primitive, swapped: bool = False) -> _Binary:
+    allowed = primitive.dtypes
+    compares = primitive in (primitives.equal, primitives.not_equal)
+
+    def method(self: Tensor, other: Any) -> Tensor:
+        left, right = (other, self) if swapped else (self, other)
+        if type(other) is Tensor and state.trace is None and not self._weak:
+            a, b = left._data, right._data
+            if a.dtype is b.dtype and a.dtype in allowed:
+                return wrap(bind(primitive, a, b))
+        elif not isinstance(other, _OPERAND_TYPES) or (compares and other is None):
+            return NotImplemented  # type: ignore[no-any-return]
+        return wrap(arithmetic.elementwise(primitive, left, right))
+
+    return method
+
+
+def _in_place(method: _Binary) -> _Binary:
+    def update(self: Tensor, other: Any) -> Tensor:
+        result = method(self, other)
+        if result is NotImplemented or not self._accepts_in_place(result):
+            return result
+        write(self, convert(read(result), self.dtype))
+        return self
+
+    return update
+
+
+class Tensor(Storage):
+    """An n-dimensional array. It copies its data, and keeps the dtype of a NumPy array."""
+
+    __slots__ = ("_is_array",)
+    _is_array: bool
+    """Set on a 0-d tensor that `+=` changes in place; results of ops act as NumPy's scalars."""
+
+    __array_priority__ = 100
+
+    def __init__(self, input_data: Any, dtype: Any = None) -> None:
+        raw = to_raw(input_data, None if dtype is None else as_dtype(dtype), "Tensor")
+        self._data, self._origin, self._is_array = detached(raw), None, True
+
+    @property
+    def shape(self) -> Shape:
+        return self._data.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self._data.dtype
+
+    @property
+    def ndim(self) -> int:
+        return len(self._data.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self._data.shape)
+
+    def asnumpy(self) -> Array:
+        """The contents as a NumPy array that shares their memory."""
+        return concrete(read(self), "asnumpy()").view()
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(concrete(read(self), "a NumPy array").view(), dtype, copy=copy)
+
+    def tolist(self) -> Any:
+        """The contents as nested lists of Python numbers."""
+        return concrete(read(self), "tolist()").tolist()
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        return self._element("item()")
+
+    def _element(self, purpose: str) -> Any:
+        if self.size != 1:
+            raise ShapeError(
+                f"{purpose} needs exactly one element, got shape {self.shape}",
+                "reduce it first, for example with any(), all() or sum()",
+            )
+        return concrete(read(self), purpose).item()
+
+    def __bool__(self) -> bool:
+        return bool(self._element("a Python condition"))
+
+    def __int__(self) -> int:
+        return int(self._element("int()"))
+
+    def __float__(self) -> float:
+        return float(self._element("float()"))
+
+    def __complex__(self) -> complex:
+        return complex(self._element("complex()"))
+
+    def __index__(self) -> int:
+        if self.dtype not in dtypes.INTEGERS or self.shape:
+            raise DTypeError(f"a Python integer needs a 0-d integer, got {self.dtype} {self.shape}")
+        return operator.index(self._element("a Python integer"))
+
+    def astype(self, dtype: Any, copy: bool = True) -> Tensor:
+        """The contents in another dtype."""
+        if as_dtype(dtype) != self.dtype:
+            return wrap(convert(read(self), as_dtype(dtype)))
+        return self.copy() if copy else self
+
+    def copy(self) -> Tensor:
+        """The same contents, in memory of their own."""
+        return wrap(detached(read(self)))
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise DTypeError("a 0-d tensor has no length", "use size, or item() for its value")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Tensor:
+        selection = indexing.select(self.shape, key)
+        view = self._view(selection.steps)
+        if selection.indices:
+            return wrap(indexing.gather(view._data, selection))
+        return view.copy() if selection.is_element else view
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        indexing.assign(self, key, value)
+
+    def _view(self, steps: Sequence[Step]) -> Tensor:
+        view = _new(Tensor)
+        view._data, view._origin = take_view(self, steps)
+        return view
+
+    def _accepts_in_place(self, result: Tensor) -> bool:
+        """Where NumPy would refuse `x += y`, it means `x = x + y`, as MindSpore programs expect."""
+        if not (self.shape or self._origin or getattr(self, "_is_array", False)):
+            return False
+        return result.shape == self.shape and np.can_cast(
+            dtypes.accumulator(result.dtype), dtypes.accumulator(self.dtype), "same_kind"
+        )
+
+    __add__ = _operator(primitives.add)
+    __radd__ = _operator(primitives.add, swapped=True)
+    __sub__ = _operator(primitives.subtract)
+    __rsub__ = _operator(primitives.subtract, swapped=True)
+    __mul__ = _operator(primitives.multiply)
+    __rmul__ = _operator(primitives.multiply, swapped=True)
+    __truediv__ = _operator(primitives.divide)
+    __rtruediv__ = _operator(primitives.divide, swapped=True)
+    __floordiv__ = _operator(primitives.floor_divide)
+    __rfloordiv__ = _operator(primitives.floor_divide, swapped=True)
+    __mod__ = _operator(primitives.remainder)
+    __rmod__ = _operator(primitives.remainder, swapped=True)
+    __and__ = __rand__ = _operator(primitives.bitwise_and)
+    __or__ = __ror__ = _operator(primitives.bitwise_or)
+    __xor__ = __rxor__ = _operator(primitives.bitwise_xor)
+    __lshift__ = _operator(primitives.left_shift)
+    __rlshift__ = _operator(primitives.left_shift, swapped=True)
+    __rshift__ = _operator(primitives.right_shift)
+    __rrshift__ = _operator(primitives.right_shift, swapped=True)
+    __eq__ = _operator(primitives.equal)  # type: ignore[assignment]
+    __ne__ = _operator(primitives.not_equal)  # type: ignore[assignment]
+    __lt__ = _operator(primitives.less)
+    __le__ = _operator(primitives.less_equal)
+    __gt__ = _operator(primitives.less, swapped=True)
+    __ge__ = _operator(primitives.less_equal, swapped=True)
+    __hash__ = object.__hash__
+
+    def __pow__(self, other: Any) -> Tensor:
+        return wrap(arithmetic.power(self, other))
+
+    def __rpow__(self, other: Any) -> Tensor:
+        return wrap(arithmetic.power(other, self))
+
+    def __matmul__(self, other: Any) -> Tensor:
+        return wrap(arithmetic.matmul(self, other))
+
+    def __rmatmul__(self, other: Any) -> Tensor:
+        return wrap(arithmetic.matmul(other, self))
+
+    def __neg__(self) -> Tensor:
+        return wrap(arithmetic.elementwise(primitives.negative, self))
+
+    def __pos__(self) -> Tensor:
+        return self.copy()
+
+    def __invert__(self) -> Tensor:
+        return wrap(arithmetic.elementwise(primitives.invert, self))
+
+    def __abs__(self) -> Tensor:
+        if self.dtype == dtypes.BOOL:
+            return self.copy()
+        return wrap(arithmetic.elementwise(primitives.absolute, self))
+
+    __iadd__ = _in_place(__add__)
+    __isub__ = _in_place(__sub__)
+    __imul__ = _in_place(__mul__)
+    __itruediv__ = _in_place(__truediv__)
+    __ifloordiv__ = _in_place(__floordiv__)
+    __imod__ = _in_place(__mod__)
+    __ipow__ = _in_place(__pow__)
+    __imatmul__ = _in_place(__matmul__)
+    __iand__ = _in_place(__and__)
+    __ior__ = _in_place(__or__)
+    __ixor__ = _in_place(__xor__)
+    __ilshift__ = _in_place(__lshift__)
+    __irshift__ = _in_place(__rshift__)
+
+    def _shown(self, show: Callable[[Array], str]) -> str:
+        if isinstance(self._data, Tracer):
+            return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, traced)"
+        return show(self._data)
+
+    def __repr__(self) -> str:
+        return self._shown(represent)
+
+    def __str__(self) -> str:
+        return self._shown(str)
+
+    def __format__(self, spec: str) -> str:
+        return format(self._element("formatting"), spec) if spec else str(self)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
+        return type(self), (self.asnumpy(),)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+_new = object.__new__
+
+
+def wrap(raw: Raw) -> Tensor:
+    """A Tensor around `raw`, without a copy."""
+    tensor = _new(Tensor)
+    tensor._data = raw
+    tensor._origin = None
+    return tensor
+
+
+def as_tensor(value: Any, name: str = "this operation") -> Tensor:
+    """A Tensor itself; or a new one for an array, number or list. `name` is for messages."""
+    if isinstance(value, Tensor) and not value._weak:
+        return value
+    return wrap(detached(to_raw(value, name=name)))
+
+
+def apply(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Tensor:
+    """Apply a primitive that has one result, with no promotion. A view primitive gives a view."""
+    if primitive.family is not Family.VIEW:
+        return wrap(bind(primitive, *map(read, operands), **attrs))
+    (x,) = operands
+    if primitive is primitives.reshape:
+        primitive.infer(TensorType(x.shape, x.dtype), **attrs)
+        if not reshape_is_view(x, attrs["shape"]):
+            return wrap(bind(primitive, read(x), **attrs))
+    return x._view([Step(primitive, attrs)])

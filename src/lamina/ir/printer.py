@@ -1,0 +1,177 @@
+"""Prints a function as MLIR: `func` for functions and calls, generic form for all else."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from lamina.ir import dtypes
+from lamina.ir.dtypes import Array, DType
+from lamina.ir.graph import Function, Op, Region, Value
+from lamina.ir.types import TensorType
+
+FORMAT_VERSION = 1
+_LARGEST_INLINE_CONSTANT = 64
+
+
+def to_mlir(function: Function) -> tuple[str, dict[str, Array]]:
+    """The text of a function and its callees, and the large constants that the text names."""
+    printer = _Printer(function)
+    return printer.module(), dict(printer.weights.values())
+
+
+def _element_type(dtype: DType) -> str:
+    if dtype == dtypes.BOOL:
+        return "i1"
+    if dtype == dtypes.BFLOAT16:
+        return "bf16"
+    if dtype in dtypes.COMPLEXES:
+        return f"complex<{_element_type(dtypes.real_part(dtype))}>"
+    return f"{'ui' if dtype.kind == 'u' else dtype.kind}{dtype.itemsize * 8}"
+
+
+def _tensor_type(type: TensorType) -> str:
+    return f"tensor<{''.join(f'{size}x' for size in type.shape)}{_element_type(type.dtype)}>"
+
+
+def _types(values: Iterable[Value]) -> str:
+    return ", ".join(_tensor_type(value.type) for value in values)
+
+
+def _string(text: str) -> str:
+    plain = (
+        chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}"
+        for byte in text.encode(errors="backslashreplace")
+    )
+    return f'"{"".join(plain)}"'
+
+
+def _number(number: Any, dtype: DType) -> str:
+    if dtype == dtypes.BOOL:
+        return "true" if number else "false"
+    if dtype in dtypes.INTEGERS:
+        return str(int(number))
+    if dtype in dtypes.COMPLEXES:
+        part = dtypes.real_part(dtype)
+        return f"({_number(number.real, part)}, {_number(number.imag, part)})"
+    if not np.isfinite(number):
+        bits = np.array(number, dtype).view(f"u{dtype.itemsize}")
+        return f"0x{int(bits):0{2 * dtype.itemsize}X}"
+    return np.format_float_scientific(dtypes.accumulator(dtype).type(number), trim="0")
+
+
+def _elements(array: Array) -> str:
+    if array.ndim == 0:
+        return _number(array[()], array.dtype)
+    return f"[{', '.join(_elements(np.asarray(row)) for row in array)}]"
+
+
+class _Printer:
+    def __init__(self, main: Function) -> None:
+        self.weights: dict[int, tuple[str, Array]] = {}
+        self._lines: list[str] = []
+        self._names: dict[Value, str] = {}
+        self._count = 0
+        self._symbols = {main: "main"}
+        taken = {"main"}
+        for callee in main.with_callees()[1:]:
+            symbol = re.sub(r"^(?=\d)|\W", "_", callee.name, flags=re.ASCII)
+            while not symbol or symbol in taken:
+                symbol += f"_{len(taken)}"
+            taken.add(symbol)
+            self._symbols[callee] = symbol
+
+    def module(self) -> str:
+        self._lines.append(f"module attributes {{lamina.version = {FORMAT_VERSION}}} {{")
+        for function, symbol in self._symbols.items():
+            self._function(function, symbol)
+        return "\n".join([*self._lines, "}", ""])
+
+    def _function(self, function: Function, symbol: str) -> None:
+        self._count = 0
+        body = function.body
+        facts = {"lamina.updates": function.updates, "lamina.device": function.device}
+        attributes = self._attributes({key: fact for key, fact in facts.items() if fact})
+        self._lines.append(
+            f"  func.func @{symbol}({self._arguments(body)}) -> ({_types(body.results)})"
+            f"{attributes and ' attributes' + attributes} {{"
+        )
+        for op in body.ops:
+            self._op(op, "    ")
+        returned = f" {self._uses(body.results)} : {_types(body.results)}" if body.results else ""
+        self._lines += [f"    func.return{returned}", "  }"]
+
+    def _op(self, op: Op, indent: str) -> None:
+        defined = ", ".join(self._define(result) for result in op.results)
+        head = f"{indent}{defined} = " if defined else indent
+        tail = f" : ({_types(op.operands)}) -> ({_types(op.results)})"
+        if op.location:
+            tail += f" loc({_string(op.location.file)}:{op.location.line}:0)"
+        if "callee" in op.attrs:
+            symbol = self._symbols[op.attrs["callee"]]
+            self._lines.append(f"{head}func.call @{symbol}({self._uses(op.operands)}){tail}")
+            return
+        head += f'"lamina.{op.primitive.name}"({self._uses(op.operands)})'
+        for position, region in enumerate(op.regions):
+            self._lines.append(f"{head}{', ' if position else ' ('}{{")
+            self._region(region, indent)
+            head = f"{indent}}}"
+        attributes = {key: value for key, value in op.attrs.items() if key != "regions"}
+        self._lines.append(f"{head}{')' if op.regions else ''}{self._attributes(attributes)}{tail}")
+
+    def _region(self, region: Region, indent: str) -> None:
+        self._lines.append(f"{indent}^bb0({self._arguments(region)}):")
+        for op in region.ops:
+            self._op(op, indent + "  ")
+        results = region.results
+        self._lines.append(
+            f'{indent}  "lamina.yield"({self._uses(results)}) : ({_types(results)}) -> ()'
+        )
+
+    def _define(self, value: Value) -> str:
+        self._names[value] = f"%{self._count}"
+        self._count += 1
+        return self._names[value]
+
+    def _uses(self, values: Iterable[Value]) -> str:
+        return ", ".join(self._names[value] for value in values)
+
+    def _arguments(self, region: Region) -> str:
+        return ", ".join(
+            f"{self._define(value)}: {_tensor_type(value.type)}" for value in region.arguments
+        )
+
+    def _attributes(self, attributes: dict[str, Any]) -> str:
+        pairs = [f"{key} = {self._attribute(value)}" for key, value in sorted(attributes.items())]
+        return f" {{{', '.join(pairs)}}}" if pairs else ""
+
+    def _attribute(self, value: Any) -> str:
+        match value:
+            case None:
+                return "unit"
+            case bool():
+                return _number(value, dtypes.BOOL)
+            case int() | np.integer():
+                return str(value)
+            case float():
+                return f"{_number(value, dtypes.FLOAT64)} : f64"
+            case str():
+                return _string(value)
+            case TensorType():
+                return _tensor_type(value)
+            case tuple() | list():
+                return f"[{', '.join(self._attribute(item) for item in value)}]"
+            case np.dtype():
+                return _element_type(value)
+            case np.ndarray():
+                return self._constant(value)
+        # A Python callable: its name is all that text can hold.
+        return _string(getattr(value, "__qualname__", type(value).__name__))
+
+    def _constant(self, array: Array) -> str:
+        if array.size > _LARGEST_INLINE_CONSTANT:
+            name, _ = self.weights.setdefault(id(array), (f"weight{len(self.weights)}", array))
+            return _string(name)
+        type = _tensor_type(TensorType(array.shape, array.dtype))
+        return f"dense<{_elements(array) if array.size else ''}> : {type}"
