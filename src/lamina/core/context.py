@@ -1,4 +1,4 @@
-"""The process-wide mode and device."""
+"""The process-wide mode, device and debugging switches."""
 
 from dataclasses import dataclass
 
@@ -16,6 +16,11 @@ class Context:
 
 
 current = Context()
+
+
+def in_graph_mode() -> bool:
+    """Whether Cells and gradients compile themselves."""
+    return current.mode == GRAPH_MODE
 
 
 def target_name() -> str:

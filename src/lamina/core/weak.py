@@ -1,0 +1,123 @@
+"""Python numbers whose value is known only when the compiled program runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from lamina import primitives
+from lamina.core.dispatch import Raw, Tracer, bind, concrete
+from lamina.core.promotion import convert, is_weak, to_raw
+from lamina.core.storage import detached, read
+from lamina.core.tensor import Tensor
+from lamina.ir import DType, Primitive, dtypes
+
+WEAK_DTYPES: dict[type, DType] = {bool: dtypes.BOOL, int: dtypes.INT64, float: dtypes.FLOAT64}
+"""What holds each kind of Python number, from the narrowest kind to the widest."""
+_ORDER = list(WEAK_DTYPES.values())
+
+
+def _dtype(number: Any) -> DType:
+    return number.dtype if isinstance(number, Tensor) else WEAK_DTYPES[type(number)]
+
+
+def _operator(
+    name: str, primitive: Primitive, least: DType = dtypes.INT64, swapped: bool = False
+) -> Any:
+    """Python's meaning among numbers, computed in at least `least`; else Tensor's method `name`."""
+    with_tensor = getattr(Tensor, name)
+
+    def method(self: WeakNumber, other: Any) -> Any:
+        if not is_weak(other) or type(other) is complex:
+            return with_tensor(self, other)
+        dtype = max(least, self.dtype, _dtype(other), key=_ORDER.index)
+        if primitive is primitives.power and not swapped and type(other) is int and other < 0:
+            dtype = dtypes.FLOAT64
+        operands = (other, self) if swapped else (self, other)
+        return wrap_weak(bind(primitive, *[to_raw(operand, dtype) for operand in operands]))
+
+    return method
+
+
+def _on_value(function: Callable[..., Any], purpose: str) -> Any:
+    """A method that needs the number itself."""
+    return lambda self, *arguments: function(concrete(read(self), purpose).item(), *arguments)
+
+
+class WeakNumber(Tensor):
+    """Stands for a Python bool, int or float: immutable, and it takes the dtype that it meets."""
+
+    __slots__ = ()
+    _weak = True
+
+    __add__ = __iadd__ = _operator("__add__", primitives.add)
+    __radd__ = _operator("__radd__", primitives.add, swapped=True)
+    __sub__ = __isub__ = _operator("__sub__", primitives.subtract)
+    __rsub__ = _operator("__rsub__", primitives.subtract, swapped=True)
+    __mul__ = __imul__ = _operator("__mul__", primitives.multiply)
+    __rmul__ = _operator("__rmul__", primitives.multiply, swapped=True)
+    __truediv__ = __itruediv__ = _operator("__truediv__", primitives.divide, dtypes.FLOAT64)
+    __rtruediv__ = _operator("__rtruediv__", primitives.divide, dtypes.FLOAT64, swapped=True)
+    __floordiv__ = __ifloordiv__ = _operator("__floordiv__", primitives.floor_divide)
+    __rfloordiv__ = _operator("__rfloordiv__", primitives.floor_divide, swapped=True)
+    __mod__ = __imod__ = _operator("__mod__", primitives.remainder)
+    __rmod__ = _operator("__rmod__", primitives.remainder, swapped=True)
+    __pow__ = __ipow__ = _operator("__pow__", primitives.power)
+    __rpow__ = _operator("__rpow__", primitives.power, swapped=True)
+    __and__ = __rand__ = __iand__ = _operator("__and__", primitives.bitwise_and, dtypes.BOOL)
+    __or__ = __ror__ = __ior__ = _operator("__or__", primitives.bitwise_or, dtypes.BOOL)
+    __xor__ = __rxor__ = __ixor__ = _operator("__xor__", primitives.bitwise_xor, dtypes.BOOL)
+    __lshift__ = __ilshift__ = _operator("__lshift__", primitives.left_shift)
+    __rlshift__ = _operator("__rlshift__", primitives.left_shift, swapped=True)
+    __rshift__ = __irshift__ = _operator("__rshift__", primitives.right_shift)
+    __rrshift__ = _operator("__rrshift__", primitives.right_shift, swapped=True)
+    __eq__ = _operator("__eq__", primitives.equal)
+    __ne__ = _operator("__ne__", primitives.not_equal)
+    __lt__ = _operator("__lt__", primitives.less)
+    __le__ = _operator("__le__", primitives.less_equal)
+    __gt__ = _operator("__gt__", primitives.less, swapped=True)
+    __ge__ = _operator("__ge__", primitives.less_equal, swapped=True)
+
+    __hash__ = _on_value(hash, "hash()")
+    __round__ = _on_value(round, "round()")
+    __floor__ = _on_value(math.floor, "math.floor()")
+    __ceil__ = _on_value(math.ceil, "math.ceil()")
+    __trunc__ = _on_value(math.trunc, "math.trunc()")
+    is_integer = _on_value(lambda number: float(number).is_integer(), "is_integer()")
+
+    def _number(self) -> Raw:
+        """The contents, with a bool counted as an int."""
+        return convert(read(self), max(self.dtype, dtypes.INT64, key=_ORDER.index))
+
+    def __neg__(self) -> Tensor:
+        return wrap_weak(bind(primitives.negative, self._number()))
+
+    def __pos__(self) -> Tensor:
+        return wrap_weak(self._number())
+
+    def __abs__(self) -> Tensor:
+        return wrap_weak(bind(primitives.absolute, self._number()))
+
+    def __invert__(self) -> Tensor:
+        return wrap_weak(bind(primitives.invert, self._number()))
+
+    def __copy__(self) -> WeakNumber:
+        return self
+
+    def __deepcopy__(self, memo: object) -> WeakNumber:
+        return self
+
+
+def wrap_weak(raw: Raw) -> Any:
+    """The Python number that `raw`, a 0-d bool, int64 or float64, holds or stands for."""
+    if not isinstance(raw, Tracer):
+        return raw.item()
+    number = object.__new__(WeakNumber)
+    number._data, number._origin = raw, None
+    return number
+
+
+def weak_raw(number: Any) -> Raw:
+    """The contents of a Python number or a WeakNumber, at full width."""
+    return detached(to_raw(number, _dtype(number)))

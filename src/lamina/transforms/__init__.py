@@ -1,0 +1,1 @@
+"""Transforms of functions: compilation, derivatives, batching and control flow."""
