@@ -5,9 +5,11 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from lamina import primitives
 from lamina.core import context
-from lamina.ir import Array, Function, Primitive, Region, TensorType
+from lamina.ir import Array, Function, Primitive, Region, TensorType, dtypes
 
 if TYPE_CHECKING:
     from lamina.compiler.pipeline import Compiled
@@ -15,6 +17,9 @@ if TYPE_CHECKING:
 
 # NumPy has no erf, and Python's takes about 100 ns an element: less than a compile, up to here.
 _LARGEST_INTERPRETED_ERF = 4096
+# NumPy's float32 exp is up to 2.5 ulp off, which shows in print: 2.718282 for e. Through float64 it
+# is rounded correctly and 4 times slower, which up to here is about the cost of the call itself.
+_LARGEST_WIDENED_EXP = 1024
 _executables: "weakref.WeakKeyDictionary[Function, Executable]" = weakref.WeakKeyDictionary()
 
 
@@ -46,7 +51,14 @@ def _erf(x: Array) -> Any:
     return _call(x, callee=_one_op(primitives.erf, TensorType(x.shape, x.dtype)))[0]
 
 
+def _exp(x: Array) -> Any:
+    if x.dtype == dtypes.FLOAT32 and x.size <= _LARGEST_WIDENED_EXP:
+        return np.exp(x.astype(dtypes.FLOAT64)).astype(dtypes.FLOAT32)
+    return np.exp(x)
+
+
 NATIVE_IN_EAGER_MODE: dict[Primitive, Callable[..., Any]] = {
     primitives.call: _call,
     primitives.erf: _erf,
+    primitives.exp: _exp,
 }
