@@ -17,6 +17,7 @@ from lamina.ir import Array, Attributes, DType, Family, Primitive, Shape, Tensor
 from lamina.source import Location, user_location
 
 if TYPE_CHECKING:
+    from lamina.core.aliasing import Link
     from lamina.core.storage import Storage
 
 
@@ -42,6 +43,9 @@ class Trace(ABC):
         self.parent = state.trace
         self.overrides: dict[int, tuple[Storage, Raw]] = {}
         """By id, what tensors from outside hold in this trace. They themselves stay untouched."""
+        self.links: dict[int, list[Link]] = {}
+        self.stale: dict[int, tuple[Storage, TraceError]] = self.parent.stale if self.parent else {}
+        """By id, the roots that a write may or may not have changed. See `aliasing`."""
 
     @abstractmethod
     def process(self, primitive: Primitive, operands: Sequence[Raw], attrs: Attributes) -> Any:

@@ -36,6 +36,19 @@ def select(shape: Shape, key: Any) -> Selection:
     return _select(shape, _items(key))
 
 
+def is_view_at_run_time(key: Any, ndim: int) -> bool:
+    """Whether a key would give a view, were its run-time Python ints ordinary ones."""
+    integers = 0
+    parts = key if isinstance(key, tuple) else (key,)
+    for part in parts:
+        is_number = isinstance(part, Storage) and part._weak and part._data.dtype != dtypes.BOOL
+        if is_number or type(part) is int:
+            integers += 1
+        elif part is not None and part is not Ellipsis and type(part) is not slice:
+            return False
+    return not integers == len(parts) == ndim
+
+
 def _items(key: Any) -> list[Any]:
     """Each part of a key as None, Ellipsis, a slice, an int, or integer or boolean contents."""
     return [_item(part) for part in (key if isinstance(key, tuple) else (key,))]

@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from lamina import primitives
+from lamina.core.aliasing import write_root
 from lamina.core.dispatch import Raw, Tracer, bind, escaped_tracer, state
 from lamina.errors import ArgumentError
 from lamina.ir import Attributes, Primitive, Shape, TensorType
@@ -24,6 +25,11 @@ class Step(NamedTuple):
 
     primitive: Primitive
     attrs: Attributes
+    indices: tuple[Raw, ...] = ()
+    """For a gather that stands for `x[i]` with a Python int that only a run can tell."""
+
+    def apply(self, raw: Raw) -> Raw:
+        return bind(self.primitive, raw, *self.indices, **self.attrs)
 
 
 class Origin(NamedTuple):
@@ -61,13 +67,15 @@ def read(storage: Storage) -> Raw:
     if trace is None:
         return storage._data
     origin = storage._origin
+    if trace.stale and (stale := trace.stale.get(id(origin.root if origin else storage))):
+        raise stale[1]
     if origin is None:
         return trace.read(storage)
     raw = trace.read(origin.root)
     if raw is origin.source:
         return storage._data
     for step in origin.steps():
-        raw = bind(step.primitive, raw, **step.attrs)
+        raw = step.apply(raw)
     return raw
 
 
@@ -77,7 +85,7 @@ def take_view(parent: Storage, steps: Sequence[Step]) -> tuple[Raw, Origin]:
     root = origin.root if origin else parent
     source = read(root) if origin else raw
     for step in steps:
-        raw = bind(step.primitive, raw, **step.attrs)
+        raw = step.apply(raw)
         origin = Origin(root, source, step, origin)
     assert origin is not None
     return raw, origin
@@ -95,7 +103,12 @@ def reshape_is_view(storage: Storage, shape: Shape) -> bool:
 def _strides(origin: Origin) -> Shape:
     type = TensorType(origin.source.shape, origin.source.dtype)
     strides = contiguous_strides(type.shape)
-    for primitive, attrs in origin.steps():
+    for primitive, attrs, indices in origin.steps():
+        if indices:
+            start, stop = attrs["axis"], attrs["axis"] + len(indices)
+            strides = strides[:start] + strides[stop:]
+            type = TensorType(type.shape[:start] + type.shape[stop:], type.dtype)
+            continue
         strides = view_layout(primitive, attrs, type, strides)[1] or ()
         type = primitive.infer(type, **attrs)
     return strides
@@ -118,19 +131,21 @@ def write(storage: Storage, raw: Raw) -> None:
         np.copyto(storage._data, raw)
         return
     if origin is None:
-        trace.write(storage, raw)
+        write_root(trace, storage, raw)
         return
     steps = origin.steps()
     parents = [trace.read(origin.root)]
     for step in steps[:-1]:
-        parents.append(bind(step.primitive, parents[-1], **step.attrs))
+        parents.append(step.apply(parents[-1]))
     for parent, step in zip(reversed(parents), reversed(steps), strict=True):
         raw = _put_back(parent, step, raw)
-    trace.write(origin.root, raw)
+    write_root(trace, origin.root, raw)
 
 
 def _put_back(parent: Raw, step: Step, raw: Raw) -> Raw:
     """`parent` with the part that `step` shows replaced by `raw`."""
+    if step.indices:
+        return bind(primitives.scatter, parent, raw, *step.indices, **step.attrs, accumulate=False)
     if step.primitive is primitives.slice:
         starts, steps = step.attrs["starts"], step.attrs["steps"]
         return bind(primitives.update_slice, parent, raw, starts=starts, steps=steps)

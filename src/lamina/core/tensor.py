@@ -142,6 +142,9 @@ class Tensor(Storage):
 
     def __getitem__(self, key: Any) -> Tensor:
         selection = indexing.select(self.shape, key)
+        if selection.indices and indexing.is_view_at_run_time(key, self.ndim):
+            gather = Step(primitives.gather, {"axis": selection.axis}, tuple(selection.indices))
+            return self._view([*selection.steps, gather])
         view = self._view(selection.steps)
         if selection.indices:
             return wrap(indexing.gather(view._data, selection))
