@@ -9,7 +9,18 @@ from typing import Any
 import numpy as np
 
 from lamina.errors import ShapeError
-from lamina.ir import Access, Array, Family, IndexMap, Primitive, Sample, Shape, TensorType, dtypes
+from lamina.ir import (
+    Access,
+    Array,
+    DType,
+    Family,
+    IndexMap,
+    Primitive,
+    Sample,
+    Shape,
+    TensorType,
+    dtypes,
+)
 from lamina.primitives._rules import broadcast_accesses, broadcast_shapes, check_axes, common_dtype
 
 
@@ -62,6 +73,16 @@ reduce_sum = _reduction("sum", np.add)
 reduce_prod = _reduction("prod", np.multiply)
 reduce_max = _reduction("max", np.maximum)
 reduce_min = _reduction("min", np.minimum)
+
+
+def neutral_element(reduction: Primitive, dtype: DType) -> Array:
+    """The number that leaves a reduction, or a product's sum, unchanged."""
+    if reduction not in (reduce_max, reduce_min):
+        return np.array(reduction is reduce_prod, dtype)
+    ends: tuple[float, float] = (False, True) if dtype == dtypes.BOOL else (-np.inf, np.inf)
+    if dtype in dtypes.INTEGERS:
+        ends = np.iinfo(dtype).min, np.iinfo(dtype).max
+    return np.array(ends[reduction is reduce_min], dtype)
 
 
 def _axis_samples() -> list[Sample]:

@@ -91,10 +91,12 @@ class Builder:
         """Append an instruction that has no result."""
         self._lines.append(f"  {instruction}")
 
-    def stack_slot(self, llvm_type: str) -> str:
+    def stack_slot(self, llvm_type: str, name: str = "", initial: str = "") -> str:
         """Stack memory, reserved once at the function's entry however deep the current loop is."""
-        name = f"%{self.fresh()}"
+        name = name or f"%{self.fresh()}"
         self._lines[0] += f"\n  {name} = alloca {llvm_type}, align 64"
+        if initial:
+            self._lines[0] += f"\n  store {llvm_type} {initial}, ptr {name}"
         return name
 
     def start_block(self, label: str) -> None:

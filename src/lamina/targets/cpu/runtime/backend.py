@@ -16,7 +16,7 @@ from lamina.targets.cpu.machine import Machine, machine_for, runnable_isas
 
 # The generator writes its own vectors, unrolling and FMAs, so only a clean-up runs before the back
 # end, which itself hoists invariants and removes common instructions.
-_PASSES = ("sroa", "instruction_combine", "simplify_cfg")
+_PASSES = ("always_inliner", "sroa", "instruction_combine", "simplify_cfg")
 _BACK_END_LEVEL = 2
 _ANCHOR = "lamina.anchor"
 _LIBRARY_NAME = "lamina"

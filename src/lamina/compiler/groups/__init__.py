@@ -1,0 +1,88 @@
+"""The `groups` stage: every op that computes becomes part of a loop over tiles."""
+
+from collections.abc import Sequence
+
+from lamina import primitives
+from lamina.compiler.groups.clusters import form_groups
+from lamina.compiler.groups.cost import TilingSearch
+from lamina.compiler.groups.group import Group
+from lamina.compiler.groups.tiles import tile_regions
+from lamina.compiler.groups.views import with_private_views
+from lamina.compiler.subnets import HOST
+from lamina.compiler.target import Hardware
+from lamina.ir import Function, Op, Region, TensorType, Value
+
+
+def form_layer_groups(function: Function, hardware: Hardware) -> Function:
+    """The function and its subnets, with tile loops that write to newly allocated buffers."""
+    return _function(function, TilingSearch(hardware))
+
+
+def _function(function: Function, search: TilingSearch) -> Function:
+    if function.device == HOST:
+        return function
+    body = _Writer(search).region_for(function.body)
+    return Function(function.name, body, function.updates, function.device)
+
+
+class _Writer:
+    """Writes the grouped form of one region."""
+
+    def __init__(self, search: TilingSearch) -> None:
+        self._search = search
+        self._region = Region()
+        self._new: dict[Value, Value] = {}
+
+    def region_for(self, source: Region) -> Region:
+        source = with_private_views(source)
+        self._new |= {x: self._region.add_argument(x.type) for x in source.arguments}
+        for unit in form_groups(source, self._search):
+            if isinstance(unit, Op):
+                self._copy(unit)
+            else:
+                self._group(unit)
+        self._region.results = [self._new[result] for result in source.results]
+        return self._region
+
+    def _copy(self, op: Op) -> None:
+        attrs = dict(op.attrs)
+        if op.regions:
+            attrs["regions"] = tuple(_Writer(self._search).region_for(r) for r in op.regions)
+        if "callee" in attrs:
+            attrs["callee"] = _function(attrs["callee"], self._search)
+        operands = [self._new[operand] for operand in op.operands]
+        new = self._region.append(op.primitive, operands, attrs, op.location)
+        self._new.update(zip(op.results, new.results, strict=True))
+
+    def _group(self, group: Group, may_split_sums: bool = True) -> None:
+        for alias in group.aliases:
+            self._copy(alias)
+        if not group.ops:
+            return
+        tiling = self._search.best(group, may_split_sums)
+        regions, grids, types = tile_regions(group, tiling)
+        location = group.ops[-1].location
+        outputs = [
+            self._region.append(primitives.allocate, [], {"type": type}, location).result
+            for type in types
+        ]
+        operands = [*(self._new[value] for value in group.inputs), *outputs]
+        attrs = {"regions": regions, "grids": grids, "parallel": tiling.parallel}
+        self._region.append(primitives.tile_loop, operands, attrs, location)
+        for value, output in zip(group.outputs, outputs, strict=True):
+            self._new[value] = output if output.type == value.type else self._combine(value, output)
+
+    def _combine(self, value: Value, partials: Value) -> Value:
+        """Finish a reduction whose tiles each left a partial result."""
+        assert value.op is not None
+        is_product = value.op.primitive is primitives.matmul
+        primitive = primitives.reduce_sum if is_product else value.op.primitive
+        attrs = {"axes": _leading_axes(partials.type, value.type), "keepdims": False}
+        op = Op(primitive, [partials], attrs, value.op.location)
+        self._new[partials] = partials
+        self._group(Group([op], {op.result}), may_split_sums=False)
+        return self._new[op.result]
+
+
+def _leading_axes(partials: TensorType, whole: TensorType) -> Sequence[int]:
+    return tuple(range(partials.ndim - whole.ndim))

@@ -1,0 +1,125 @@
+"""Decides which ops share a layer group.
+
+A cluster only ever joins the first cluster that uses one of its values. Its ops then run later,
+but still before every other user, so the order of clusters stays valid without a search for cycles.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from lamina import primitives
+from lamina.compiler.groups.cost import TilingSearch
+from lamina.compiler.groups.group import Group
+from lamina.compiler.groups.views import is_free
+from lamina.ir import Family, Op, Region, Value
+
+# Bounds the work of judging one merge, which keeps the pass linear in the program.
+_MOST_OPS = 160
+
+
+@dataclass(eq=False)
+class _Cluster:
+    ops: list[Op]
+    position: int
+    is_open: bool
+    cycles: float | None = None
+
+
+def form_groups(region: Region, search: TilingSearch) -> Iterator[Group | Op]:
+    """The region's work in order: groups, and the ops that cannot be in one."""
+    clusters = _Clusters(region, search)
+    clusters.join_chains()
+    # A product's operands are fused last, so that an op between two products becomes an epilogue.
+    clusters.merge(lambda user: user.primitive is not primitives.matmul)
+    clusters.merge(lambda user: True)
+    for cluster in clusters.in_order():
+        alone = not cluster.is_open or cluster.ops[0].primitive is primitives.constant
+        yield cluster.ops[0] if alone else clusters.group(cluster.ops)
+
+
+class _Clusters:
+    def __init__(self, region: Region, search: TilingSearch) -> None:
+        self._search = search
+        self._ops = region.ops
+        self._results = set(region.results)
+        self._position = {op: at for at, op in enumerate(region.ops)}
+        self._free = {op for op in region.ops if is_free(op)}
+        self._of = {
+            op: _Cluster([op], at, op in self._free or op.primitive.index_map is not None)
+            for at, op in enumerate(region.ops)
+        }
+        self._users: dict[Value, list[Op]] = defaultdict(list)
+        for op in region.ops:
+            for operand in dict.fromkeys(op.operands):
+                self._users[operand].append(op)
+
+    def in_order(self) -> list[_Cluster]:
+        return [self._of[op] for at, op in enumerate(self._ops) if self._of[op].position == at]
+
+    def group(self, ops: list[Op]) -> Group:
+        inside = set(ops)
+        stored = {
+            op.result
+            for op in ops
+            if op.result in self._results or not inside.issuperset(self._users[op.result])
+        }
+        return Group(sorted(ops, key=self._position.__getitem__), stored)
+
+    def join_chains(self) -> None:
+        """Join what is always worth it: free ops, and elementwise ops of one shape."""
+        for op in reversed(self._ops):
+            cluster = self._of[op]
+            target, users = self._first_user(cluster)
+            if target is None:
+                continue
+            chained = len(target.ops) < _MOST_OPS // 2 and all(
+                each.primitive.family is Family.ELEMENTWISE and each.result.shape == op.result.shape
+                for each in (op, *users)
+            )
+            if chained or (op in self._free and len(self._users[op.result]) == 1):
+                self._absorb(target, cluster)
+
+    def merge(self, may_feed: Callable[[Op], bool]) -> None:
+        """Join clusters where the cost model expects a gain."""
+        for cluster in reversed(self.in_order()):
+            target, users = self._first_user(cluster)
+            if target is None or len(target.ops) + len(cluster.ops) > _MOST_OPS:
+                continue
+            if not all(may_feed(self._past_views(user)) for user in users):
+                continue
+            together = self._search.cycles(self.group(cluster.ops + target.ops))
+            if together <= self._cycles(cluster) + self._cycles(target):
+                self._absorb(target, cluster)
+                target.cycles = together
+
+    def _first_user(self, cluster: _Cluster) -> tuple[_Cluster | None, list[Op]]:
+        """The cluster that `cluster` may join, and the ops in it that use its values."""
+        users = [
+            user
+            for op in cluster.ops
+            for result in op.results
+            for user in self._users[result]
+            if self._of[user] is not cluster
+        ]
+        if not users or not cluster.is_open:
+            return None, []
+        first = min((self._of[user] for user in users), key=lambda each: each.position)
+        return first if first.is_open else None, [u for u in users if self._of[u] is first]
+
+    def _past_views(self, op: Op) -> Op:
+        while op in self._free and self._users[op.result]:
+            op = self._users[op.result][0]
+        return op
+
+    def _cycles(self, cluster: _Cluster) -> float:
+        if cluster.cycles is None:
+            cluster.cycles = self._search.cycles(self.group(cluster.ops))
+        return cluster.cycles
+
+    def _absorb(self, target: _Cluster, cluster: _Cluster) -> None:
+        target.ops += cluster.ops
+        for op in cluster.ops:
+            self._of[op] = target

@@ -1,0 +1,42 @@
+"""Gives each op its own copy of the operands that cost nothing to make again."""
+
+from lamina import primitives
+from lamina.compiler.simplify.movement import may_copy
+from lamina.ir import Family, Op, Region, Value
+
+# A longer chain of views is computed once, so that copying chains stays linear in the program.
+_LONGEST_CHAIN = 8
+
+
+def is_free(op: Op) -> bool:
+    """Whether an op only changes how its users address memory, or is a number known to them."""
+    if op.primitive is primitives.constant:
+        return op.result.type.size == 1
+    if op.primitive.family is Family.VIEW:
+        return op.result.type.size > 0 and not may_copy(op)
+    return op.primitive is primitives.iota
+
+
+def with_private_views(source: Region) -> Region:
+    """An equal region in which each free op has one user, so that it can join that user's group."""
+    region = Region()
+    new = {argument: region.add_argument(argument.type) for argument in source.arguments}
+    chain_length: dict[Value, int] = {}
+
+    def copy(op: Op) -> Op:
+        made = {x: name(x) for x in dict.fromkeys(op.operands)}
+        return region.append(
+            op.primitive, map(made.__getitem__, op.operands), op.attrs, op.location
+        )
+
+    def name(value: Value) -> Value:
+        return copy(value.op).result if value.op and value in chain_length else new[value]
+
+    for op in source.ops:
+        length = 1 + sum(chain_length.get(operand, 0) for operand in op.operands)
+        if length <= _LONGEST_CHAIN and is_free(op):
+            chain_length[op.result] = length
+        else:
+            new.update(zip(op.results, copy(op).results, strict=True))
+    region.results = [name(result) for result in source.results]
+    return region

@@ -1,0 +1,16 @@
+"""The `simplified` stage: calls inlined, constants folded, common and dead ops removed.
+
+Afterwards no op computes on an empty tensor, and loops do no invariant work.
+"""
+
+from lamina.compiler.simplify.dead_code import without_dead_code
+from lamina.compiler.simplify.scope import Scope
+from lamina.ir import Function
+
+
+def simplify(function: Function) -> Function:
+    """An equal function that does less work."""
+    scope = Scope()
+    arguments = [scope.add_argument(type) for type in function.body.argument_types]
+    scope.finish(scope.inline(function.body, arguments))
+    return Function(function.name, without_dead_code(scope.region), function.updates)

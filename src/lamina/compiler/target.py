@@ -1,0 +1,58 @@
+"""What the passes need from a target, and what a target hands back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from lamina.ir import Array, Function, Op
+
+
+class AliasedArgumentsError(Exception):
+    """An argument that the program updates shares memory with another argument."""
+
+
+class Executable(Protocol):
+    """A program that is ready to run. It may be called from several threads."""
+
+    code: str
+    """The target code, as text."""
+
+    try_run: Callable[..., Sequence[Array] | None]
+    """The quick way in. Does nothing and returns None, unless each argument is a C-contiguous
+    ndarray of the compiled type and no updated argument overlaps another."""
+
+    def run(self, *arguments: Array) -> Sequence[Array]:
+        """Fresh outputs, for arguments of the compiled types in any layout.
+
+        Raises AliasedArgumentsError before it has changed anything.
+        """
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """The figures from which layer groups are formed and sized."""
+
+    cores: int
+    vector_bytes: int
+    local_bytes: int
+    """The memory next to one core, which a tile has to fit in."""
+    fastest_bytes: int
+    """A smaller, quicker level, which tiles prefer."""
+    matmul_rows: int
+    matmul_column_bytes: int
+    """With `matmul_rows`, the block of a product that is computed at once."""
+    matmul_depth: int
+    """How much of a product's summed axis has to be in local memory at a time."""
+
+
+class Target(Protocol):
+    """A code generator."""
+
+    name: str
+    hardware: Hardware
+
+    def supports(self, op: Op) -> bool:
+        """Whether it generates code for an op without regions. Others go to a host subnet."""
+
+    def build(self, planned: Function) -> Executable:
+        """Generate and load the code for a program at the planned stage."""

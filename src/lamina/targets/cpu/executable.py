@@ -1,0 +1,140 @@
+"""A loaded program: allocates its outputs, makes the one native call, and serves its callbacks."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lamina import primitives
+from lamina.compiler.target import AliasedArgumentsError
+from lamina.errors import ShapeError
+from lamina.ir import Array, Function, Op, TensorType
+from lamina.ir.interpreter import run_region
+from lamina.primitives.elementwise import out_of_range
+from lamina.targets.cpu.machine import Machine
+from lamina.targets.cpu.program import ENTRY, HOST_FAILED, write_program
+from lamina.targets.cpu.runtime import loader, memory, pool
+from lamina.targets.cpu.runtime.launcher import ArraySpec, make_launcher
+
+_Callback = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
+# Releasing the GIL for less work than this would only make the caller wait to get it back.
+_SHORT_CALL_BYTES = 16 * 2**10
+_failure = threading.local()
+
+
+class CpuExecutable:
+    """The `Executable` of the CPU target."""
+
+    def __init__(self, planned: Function, machine: Machine) -> None:
+        program = write_program(planned, machine)
+        self.code = program.text
+        self._types = planned.body.argument_types
+        self._written = program.written_arguments
+        outputs = list(planned.body.result_types)
+        allocators = [memory.allocator(*type) for type in outputs]
+        specs = [ArraySpec(*type, at in self._written) for at, type in enumerate(self._types)]
+        # Outputs are new, so the launcher need not look for overlaps with them.
+        specs += [ArraySpec(*type, False) for type in outputs]
+        if not program.uses_stack:
+            threads = pool.thread_count() if program.is_parallel else 1
+            nbytes = program.arena_bytes + threads * program.scratch_bytes
+            allocators.append(memory.aligned_allocator(nbytes))
+            specs.append(ArraySpec((nbytes,), np.dtype(np.uint8), False))
+        if program.is_parallel:
+            pool.ensure_workers()
+        library, callback = loader.load(program.text, machine), _host_callback(program.host_ops)
+        fixed = [ctypes.cast(callback, ctypes.c_void_p).value or 0]
+        fixed += [constant.ctypes.data for constant in program.constants]
+        is_small = sum(type.nbytes for type in (*self._types, *outputs)) <= _SHORT_CALL_BYTES
+        is_short = is_small and program.uses_stack and not program.has_loops
+        launch = make_launcher(
+            library.address(ENTRY),
+            specs,
+            fixed,
+            not is_short,
+            (library, callback, program.constants),
+        )
+        self.try_run = _caller(launch, allocators, len(outputs))
+
+    def run(self, *arguments: Array) -> Sequence[Array]:
+        outputs = self.try_run(*arguments)
+        if outputs is not None:
+            return outputs
+        given = tuple(TensorType(array.shape, array.dtype) for array in arguments)
+        if given != self._types:
+            raise ShapeError(
+                f"the program takes {[*map(str, self._types)]}, got {[*map(str, given)]}"
+            )
+        for at in self._written:
+            others = (array for position, array in enumerate(arguments) if position != at)
+            if any(np.may_share_memory(arguments[at], other) for other in others):
+                raise AliasedArgumentsError
+        dense = [
+            np.require(np.asarray(array), None, ["C", "A", "W" if at in self._written else "C"])
+            for at, array in enumerate(arguments)
+        ]
+        outputs = self.try_run(*dense)
+        assert outputs is not None
+        for at in self._written:
+            if dense[at] is not arguments[at]:
+                np.copyto(arguments[at], dense[at])
+        return outputs
+
+
+def _caller(
+    launch: Callable[..., int], allocators: Sequence[Callable[[], Array]], count: int
+) -> Callable[..., Sequence[Array] | None]:
+    """`try_run`. A single output on a stack arena is the case where Python's own time shows."""
+    if len(allocators) == count == 1:
+        (allocate,) = allocators
+
+        def run_for_one(*arguments: Array) -> Sequence[Array] | None:
+            output = allocate()
+            status = launch(*arguments, output)
+            return _after_failure(status) if status else (output,)
+
+        return run_for_one
+
+    def run_for_many(*arguments: Array) -> Sequence[Array] | None:
+        fresh = [allocate() for allocate in allocators]
+        status = launch(*arguments, *fresh)
+        return _after_failure(status) if status else fresh[:count]
+
+    return run_for_many
+
+
+def _after_failure(status: int) -> Sequence[Array] | None:
+    if status == HOST_FAILED:
+        raise vars(_failure).pop("error")
+    return None
+
+
+def _host_callback(ops: Sequence[Op]) -> Any:
+    def serve(number: int, words: Sequence[int]) -> int:
+        try:
+            _serve(ops[number - 1], words)
+        except BaseException as error:  # It cannot cross native frames, so it is raised after them.
+            _failure.error = error
+            return 1
+        return 0
+
+    return _Callback(serve)
+
+
+def _serve(op: Op, words: Sequence[int]) -> None:
+    if op.primitive is primitives.wrap_index:
+        error = out_of_range(words[0], op.attrs["size"])
+        error.location = op.location or error.location
+        raise error
+    arrays = [_array_at(words[at], x.type) for at, x in enumerate(op.operands + op.results)]
+    with np.errstate(all="ignore"):
+        results = run_region(op.attrs["callee"].body, arrays[: len(op.operands)])
+    for destination, result in zip(arrays[len(op.operands) :], results, strict=True):
+        np.copyto(destination, result)
+
+
+def _array_at(address: int, type: TensorType) -> Array:
+    contents = (ctypes.c_char * type.nbytes).from_address(address)
+    return np.ndarray(type.shape, type.dtype, memoryview(contents))

@@ -1,0 +1,362 @@
+"""Turns the ops of one tile into loop nests.
+
+An elementwise result with one user is inlined there. Anything else is written to memory: straight
+to the output if it is stored, else to the thread's scratch.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import cast
+
+from lamina import primitives
+from lamina.ir import Attributes, Family, Op, Primitive, Region, Shape, TensorType, Value, dtypes
+from lamina.ir.strides import contiguous_strides
+from lamina.primitives.movement import inverse_permutation, view_layout
+from lamina.primitives.reduction import neutral_element
+from lamina.targets.cpu.kernels.expressions import (
+    Apply,
+    CheckedIndex,
+    Counter,
+    Expression,
+    Home,
+    Lookup,
+    Memory,
+    NoSuchStridesError,
+    Number,
+    Place,
+    picking,
+    places,
+    relaid,
+)
+from lamina.targets.cpu.kernels.nests import Nest, NestList, Reduce, Store
+
+COMBINERS = {
+    primitives.reduce_sum: "add",
+    primitives.reduce_prod: "multiply",
+    primitives.reduce_max: "maximum",
+    primitives.reduce_min: "minimum",
+    primitives.matmul: "add",
+    primitives.cumsum: "add",
+    primitives.cumprod: "multiply",
+}
+_UPDATES = (primitives.update_slice, primitives.scatter)
+
+
+def scratch(type: TensorType) -> Place:
+    """New row-major memory of the thread's own."""
+    return Place(Memory(Home.SCRATCH, type.dtype, type.size), 0, contiguous_strides(type.shape))
+
+
+def tile_nests(
+    region: Region, operand_numbers: Sequence[int], fault_site: Callable[[Op], int]
+) -> list[Nest]:
+    """The nests of a tile loop's region. Operands with the same number are the same buffer."""
+    return _Tile(region, operand_numbers, fault_site).lower()
+
+
+def _viewed(
+    expression: Expression, type: TensorType, primitive: Primitive, **attrs: object
+) -> Expression:
+    return relaid(lambda strides: view_layout(primitive, attrs, type, strides))(expression)
+
+
+def _window(place: Place, type: TensorType, starts: Shape, steps: Shape) -> Place:
+    attrs = {"starts": starts, "sizes": type.shape, "steps": steps}
+    return cast(Place, _viewed(place, type, primitives.slice, **attrs))
+
+
+def _is_plain(expression: Expression) -> bool:
+    return isinstance(expression, Place) and not expression.lookups
+
+
+class _Tile:
+    def __init__(
+        self, region: Region, operand_numbers: Sequence[int], fault_site: Callable[[Op], int]
+    ) -> None:
+        self._ops, self._fault_site = region.ops, fault_site
+        self._rank = len(region.arguments) - len(operand_numbers)
+        self._numbers = dict(zip(region.arguments[self._rank :], operand_numbers, strict=True))
+        self._memories: dict[tuple[int, Shape], Memory] = {}
+        self._fault = Memory(Home.FAULT, dtypes.INT64)
+        self._nests = NestList()
+        self._expressions: dict[Value, Expression] = {}
+        for axis, index in enumerate(region.arguments[: self._rank]):
+            moves = tuple(int(each == axis) for each in range(self._rank))
+            self._expressions[index] = Place(
+                Memory(Home.TILE_INDEX, index.dtype, axis, moves), 0, ()
+            )
+        self._users: dict[Value, list[Op]] = defaultdict(list)
+        for op in region.ops:
+            for operand in dict.fromkeys(op.operands):
+                self._users[operand].append(op)
+        self._time = {op: at for at, op in enumerate(region.ops)}
+        self._homes: dict[Value, Place] = {}
+
+    def lower(self) -> list[Nest]:
+        self._choose_homes()
+        for op in self._ops:
+            if op.primitive is primitives.store:
+                self._write(self._buffer_place(op), op.operands[0])
+                continue
+            expression = self._lower(op)
+            if op.result in self._homes or self._is_shared(op, expression):
+                expression = self._settle(op.result, expression)
+            self._expressions[op.result] = expression
+        return self._nests.nests
+
+    def _buffer_place(self, op: Op) -> Place:
+        """The memory that a load or a store addresses."""
+        buffer = op.operands[op.primitive is primitives.store]
+        strides = contiguous_strides(buffer.shape)
+        offset, *moves = (
+            sum(at * stride for at, stride in zip(corner, strides, strict=True))
+            for corner in (op.attrs["starts"], *op.attrs["steps"])
+        )
+        key = self._numbers[buffer], tuple(moves)
+        memory = self._memories.setdefault(key, Memory(Home.OPERAND, buffer.dtype, *key))
+        return Place(memory, offset, strides)
+
+    def _last_read(self, value: Value) -> int:
+        """The latest op at which the memory behind `value` may be read."""
+        latest = 0
+        for user in self._users[value]:
+            lazy = user.primitive.family in (Family.VIEW, Family.ELEMENTWISE)
+            shared = (
+                user.primitive.family is Family.ELEMENTWISE and len(self._users[user.result]) > 1
+            )
+            passes_on = (lazy and not shared) or user.primitive is primitives.gather
+            latest = max(latest, self._last_read(user.result) if passes_on else self._time[user])
+        return latest
+
+    def _choose_homes(self) -> None:
+        """Have stored values computed where they belong, and updates made in place."""
+        loads = [
+            (op.result, self._buffer_place(op))
+            for op in self._ops
+            if op.primitive is primitives.load
+        ]
+        for store in self._ops:
+            if store.primitive is not primitives.store:
+                continue
+            value, place = self._before_views(store.operands[0], self._buffer_place(store))
+            chain = [value]
+            while (op := chain[-1].op) and op.primitive in _UPDATES and self._is_spent(op):
+                chain.append(op.operands[0])
+            computed = [x for x in chain if x.op and x.op.primitive is not primitives.load]
+            if not computed or any(x in self._homes for x in computed):
+                continue
+            first = cast(Op, computed[-1].op)
+            # The output may be an input too, whose old contents have to be read first.
+            readers = [self._last_read(x) for x, source in loads if source.memory is place.memory]
+            if max(readers, default=-1) < self._time[first] + (first.primitive in _UPDATES):
+                self._homes |= dict.fromkeys(computed, place)
+
+    def _is_spent(self, update: Op) -> bool:
+        """Whether nothing reads the updated value afterwards."""
+        return self._last_read(update.operands[0]) <= self._time[update]
+
+    def _before_views(self, value: Value, place: Place) -> tuple[Value, Place]:
+        """Rather than store a transposed or reshaped value, store the value the other way round."""
+        while (op := value.op) and op.primitive in (primitives.transpose, primitives.reshape):
+            source = op.operands[0]
+            attrs: Attributes = {"shape": source.shape}
+            if op.primitive is primitives.transpose:
+                attrs = {"permutation": inverse_permutation(op.attrs["permutation"])}
+            _, strides = view_layout(op.primitive, attrs, value.type, place.strides)
+            if strides is None:
+                break
+            value, place = source, place._replace(strides=strides)
+        return value, place
+
+    def _is_shared(self, op: Op, expression: Expression) -> bool:
+        """Whether inlining would compute the result more than once."""
+        is_free = op.primitive.family is Family.VIEW and not isinstance(expression, Apply)
+        return len(self._users[op.result]) > 1 and not is_free and not self._is_cheap(expression)
+
+    @staticmethod
+    def _is_cheap(expression: Expression) -> bool:
+        return _is_plain(expression) or isinstance(expression, Number | Counter)
+
+    def _home(self, value: Value) -> Place:
+        return self._homes.get(value) or scratch(value.type)
+
+    def _settle(self, value: Value, expression: Expression) -> Place:
+        place = self._home(value)
+        self._store(place, expression, value.shape)
+        return place
+
+    def _in_memory(self, value: Value) -> Place:
+        if not _is_plain(self._expressions[value]):
+            self._expressions[value] = self._settle(value, self._expressions[value])
+        return cast(Place, self._expressions[value])
+
+    def _store(self, place: Place, expression: Expression, shape: Shape) -> None:
+        nest = Nest(shape, [Store(place, expression)]).squeezed()
+        target, value = nest.body[0]
+        if value == target:
+            return
+        if any(each.memory is target.memory and each != target for each in places(value)):
+            held = scratch(TensorType(nest.shape, target.dtype))
+            self._nests.add(Nest(nest.shape, [Store(held, value)]))
+            nest = Nest(nest.shape, [Store(target, held)])
+        self._nests.add(nest)
+
+    def _write(self, place: Place, value: Value) -> None:
+        self._store(place, self._expressions[value], value.shape)
+
+    def _spread(self, value: Value, shape: Shape) -> Expression:
+        """The value broadcast to `shape`. It is computed first, so as to be computed once."""
+        if value.shape == shape:
+            return self._expressions[value]
+        repeats = TensorType(shape, value.dtype).size > value.type.size
+        if repeats and not self._is_cheap(self._expressions[value]):
+            self._in_memory(value)
+        return _viewed(self._expressions[value], value.type, primitives.broadcast, shape=shape)
+
+    def _lower(self, op: Op) -> Expression:
+        primitive, result = op.primitive, op.result
+        if primitive is primitives.load:
+            return self._buffer_place(op)
+        if primitive is primitives.constant:
+            return Number(op.attrs["value"].item(), result.dtype)
+        if primitive is primitives.iota:
+            return Counter(result.dtype, 0, (1,))
+        if primitive is primitives.broadcast:
+            return self._spread(op.operands[0], result.shape)
+        if primitive.family is Family.VIEW:
+            return self._view(op)
+        if primitive.family is Family.ELEMENTWISE:
+            operands = tuple([self._spread(operand, result.shape) for operand in op.operands])
+            if primitive is not primitives.wrap_index:
+                return Apply(primitive.name, operands, result.dtype)
+            site = self._fault_site(op)
+            return CheckedIndex((operands[0],), result.dtype, op.attrs["size"], site, self._fault)
+        if primitive is primitives.gather:
+            return self._indexed(self._in_memory(op.operands[0]), op, op.operands[1:], result.shape)
+        place = self._home(result)
+        _BUILDERS[primitive](self, op, place)
+        return place
+
+    def _view(self, op: Op) -> Expression:
+        (source,) = op.operands
+        try:
+            return _viewed(self._expressions[source], source.type, op.primitive, **op.attrs)
+        except NoSuchStridesError:
+            copy = scratch(source.type)
+            self._write(copy, source)
+            return _viewed(copy, source.type, op.primitive, **op.attrs)
+
+    def _indexed(self, whole: Place, op: Op, indices: Sequence[Value], shape: Shape) -> Place:
+        """The elements of `whole` that a gather or scatter addresses, over loops of `shape`."""
+        first, sizes = op.attrs["axis"], op.operands[0].shape
+        beyond = first + len(indices)
+        after = len(sizes) - beyond
+        middle = shape[first : len(shape) - after]
+        around = picking([*[None] * first, *range(len(middle)), *[None] * after])
+        lookups = []
+        for axis, index in enumerate(indices, first):
+            position = relaid(around)(self._spread(index, middle))
+            lookups.append(Lookup(position, whole.strides[axis], sizes[axis]))
+        strides = (*whole.strides[:first], *[0] * len(middle), *whole.strides[beyond:])
+        return Place(whole.memory, whole.offset, strides, tuple(lookups))
+
+    def _apart_from(self, value: Value, place: Place) -> Expression:
+        """The value's expression, safe from writes to `place`."""
+        if any(each.memory is place.memory for each in places(self._expressions[value])):
+            copy = scratch(value.type)
+            self._write(copy, value)
+            self._expressions[value] = copy
+        return self._expressions[value]
+
+    def _concatenate(self, op: Op, place: Place) -> None:
+        axis, rank = op.attrs["axis"], len(op.result.shape)
+        starts = [0] * rank
+        for piece in op.operands:
+            self._write(_window(place, piece.type, tuple(starts), (1,) * rank), piece)
+            starts[axis] += piece.shape[axis]
+
+    def _update_slice(self, op: Op, place: Place) -> None:
+        base, piece = op.operands
+        if self._expressions[base] != place:
+            self._apart_from(piece, place)
+        self._write(place, base)
+        self._write(_window(place, piece.type, op.attrs["starts"], op.attrs["steps"]), piece)
+
+    def _scatter(self, op: Op, place: Place) -> None:
+        base, updates, *indices = op.operands
+        value, *_ = [self._apart_from(each, place) for each in (updates, *indices)]
+        target = self._indexed(place, op, indices, updates.shape)
+        self._write(place, base)
+        if op.attrs["accumulate"]:
+            value = Apply("add", (target, value), base.dtype)
+        count = len(updates.shape) - len(base.shape) + len(indices)
+        ordered = frozenset(range(op.attrs["axis"], op.attrs["axis"] + count))
+        self._nests.add(Nest(updates.shape, [Store(target, value)], sequential=ordered))
+
+    def _running(self, op: Op, place: Place) -> None:
+        (x,), axis = op.operands, op.attrs["axis"]
+        whole = Nest(x.shape, [Store(place, self._expressions[x])])
+        self._nests.add(whole.part(axis, 0, 1))
+        rest = whole.part(axis, 1, x.shape[axis] - 1)
+        target, value = rest.body[0]
+        value = Apply(COMBINERS[op.primitive], (place, value), x.dtype)
+        self._nests.add(Nest(rest.shape, [Store(target, value)], sequential=frozenset({axis})))
+
+    def _reduce(self, op: Op, place: Place) -> None:
+        (x,), axes = op.operands, op.attrs["axes"]
+        kept = iter(
+            at for at in range(len(op.result.shape)) if not (op.attrs["keepdims"] and at in axes)
+        )
+        strides = tuple(
+            0 if at in axes else place.strides[next(kept)] for at in range(len(x.shape))
+        )
+        self._add_reduction(
+            op, place._replace(strides=strides), self._expressions[x], x.shape, axes
+        )
+
+    def _matmul(self, op: Op, place: Place) -> None:
+        batch, rank = op.result.shape[:-2], len(op.result.shape)
+        row, column = rank - 2, rank - 1
+        factors = []
+        for operand, axes in zip(
+            op.operands, ([row, None, column], [None, column, row]), strict=True
+        ):
+            expression = self._expressions[operand]
+            converts = isinstance(expression, Apply) and expression.name == "convert"
+            if not (
+                operand is op.operands[1]
+                and converts
+                and _is_plain(cast(Apply, expression).operands[0])
+            ):
+                expression = self._in_memory(operand)
+            spread = _viewed(
+                expression, operand.type, primitives.broadcast, shape=batch + operand.shape[-2:]
+            )
+            factors.append(relaid(picking([*range(row), *axes]))(spread))
+        product = Apply("multiply", tuple(factors), op.result.dtype)
+        shape = (*op.result.shape, op.operands[0].shape[-1])
+        self._add_reduction(
+            op, place._replace(strides=(*place.strides, 0)), product, shape, (rank,)
+        )
+
+    def _add_reduction(
+        self, op: Op, place: Place, value: Expression, shape: Shape, axes: Shape
+    ) -> None:
+        if all(shape[axis] == 1 for axis in axes):
+            self._store(place, value, shape)
+            return
+        initial = Number(neutral_element(op.primitive, place.dtype).item(), place.dtype)
+        reductions = [Reduce(place, value, COMBINERS[op.primitive], initial)]
+        is_product = op.primitive is primitives.matmul
+        self._nests.add(Nest(shape, [], reductions, reduced=frozenset(axes), is_product=is_product))
+
+
+_BUILDERS: dict[Primitive, Callable[[_Tile, Op, Place], None]] = {
+    **dict.fromkeys(COMBINERS, _Tile._reduce),
+    primitives.matmul: _Tile._matmul,
+    primitives.cumsum: _Tile._running,
+    primitives.cumprod: _Tile._running,
+    primitives.concatenate: _Tile._concatenate,
+    primitives.update_slice: _Tile._update_slice,
+    primitives.scatter: _Tile._scatter,
+}
