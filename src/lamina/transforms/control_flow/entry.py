@@ -1,0 +1,64 @@
+"""How transforms and Cells call the user's code."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from lamina.core.dispatch import state
+from lamina.core.storage import Storage, read
+from lamina.transforms import trees
+from lamina.transforms.control_flow.conversion import convert
+from lamina.transforms.control_flow.raising import (
+    as_python_raises,
+    is_deliberate,
+    raise_at_run_time,
+)
+from lamina.transforms.control_flow.session import Unreachable, checking, hides_values, session
+from lamina.transforms.staging import StagingTrace
+
+
+def traceable(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function in a form whose branches the running transforms can follow."""
+    return convert(function) if hides_values() else function
+
+
+def call_traceable(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """Call the function that a transform was given, in the transform's trace."""
+    if not hides_values():
+        return function(*args, **kwargs)
+    try:
+        with checking():
+            result = convert(function)(*args, **kwargs)
+    except Exception as error:
+        python_error = as_python_raises(error)
+        if python_error is error:
+            raise
+        raise python_error from None
+    finally:
+        if not session.checks:
+            session.lines.clear()
+    if state.trace is not None and state.trace.stale:
+        # The caller can still read its arguments.
+        for leaf in trees.flatten((args, kwargs))[0]:
+            if isinstance(leaf, Storage):
+                read(leaf)
+    return result
+
+
+def call_compiled(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
+    """Like `call_traceable`, for a whole program. If all its paths raise, the result is None."""
+    trace = state.trace
+    assert isinstance(trace, StagingTrace)
+    try:
+        return call_traceable(function, args, kwargs)
+    except Unreachable:
+        return None
+    except Exception as error:
+        if not is_deliberate(error) or not any(op.has_effect for op in trace.region.ops):
+            raise
+        # What the function prints or raises earlier has to come first.
+        raise_at_run_time(error)
+        return None
