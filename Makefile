@@ -1,0 +1,46 @@
+# Each target does its own set-up: a fresh clone needs only Python 3.11 or later, and make.
+#   make demo ARGS="--steps 2000"     make test ARGS="-k gpt2"     make demo PYTHON=python3.12
+
+PYTHON ?= python3
+ARGS ?=
+
+VENV := .venv
+PEERS := .venv-peers
+INSTALL := -m pip install --quiet --disable-pip-version-check --editable
+
+.PHONY: demo test test-peers bench lint
+
+demo: $(VENV)/installed-plain
+	$(VENV)/bin/python -m lamina demo $(ARGS)
+
+test: $(VENV)/installed-test
+	$(VENV)/bin/python -m pytest -n auto $(ARGS)
+
+test-peers: $(PEERS)/installed-peers
+	$(PEERS)/bin/python -m pytest tests/peers $(ARGS)
+
+bench: $(PEERS)/installed-peers
+	$(PEERS)/bin/python benchmarks/run.py $(ARGS)
+
+lint: $(VENV)/installed-test
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-logo
+
+# pip is the last thing that venv writes, so an environment that was left half made is finished.
+$(VENV)/bin/pip $(PEERS)/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Lamina needs Python 3.11 or later. Name one: make PYTHON=python3.11 ...")'
+	$(PYTHON) -m venv $(@:/bin/pip=)
+
+$(VENV)/installed-plain: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/python $(INSTALL) .
+	@touch $@
+
+$(VENV)/installed-test: pyproject.toml | $(VENV)/bin/pip
+	$(VENV)/bin/python $(INSTALL) '.[test]'
+	@touch $@ $(VENV)/installed-plain
+
+$(PEERS)/installed-peers: pyproject.toml | $(PEERS)/bin/pip
+	$(PEERS)/bin/python $(INSTALL) '.[peers,examples,test]'
+	@touch $@
