@@ -1,0 +1,48 @@
+"""The `lamina` command. Exit status: 0 done, 1 a check found a difference, 2 bad input."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from lamina._version import __version__
+from lamina.cli.demo import demo
+from lamina.errors import LaminaError
+from lamina.settings import SettingError
+
+__all__ = ["main"]
+
+_BAD_INPUT = 2
+
+_app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+_app.command()(demo)
+
+
+def _print_version(is_wanted: bool) -> None:
+    if is_wanted:
+        typer.echo(f"lamina {__version__}")
+        raise typer.Exit
+
+
+@_app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Lamina: NumPy-style Python, differentiated and compiled to native code."""
+
+
+def main() -> None:
+    """Run the command line, and exit with its status."""
+    try:
+        _app(prog_name="lamina")
+    except (LaminaError, SettingError) as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(_BAD_INPUT)
