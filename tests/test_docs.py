@@ -1,0 +1,101 @@
+"""Runs the Python blocks of the README and the docs.
+
+A page's blocks run in order, as one script in a process of its own. A `text` block that is the next
+block after a Python block must be what that block printed.
+"""
+
+import re
+import subprocess
+import sys
+import textwrap
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+FENCED = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1``` *$", re.MULTILINE | re.DOTALL)
+END_OF_BLOCK = "<end of block>"
+
+
+class Example(NamedTuple):
+    line: int
+    """Of the opening fence."""
+    code: str
+    output: str | None
+
+
+def examples_in(text):
+    examples = []
+    for block, following in pairwise([*FENCED.finditer(text), None]):
+        if block[2] == "python":
+            output = textwrap.dedent(following[3]) if following and following[2] == "text" else None
+            line = text.count("\n", 0, block.start()) + 1
+            examples.append(Example(line, textwrap.dedent(block[3]), output))
+    return examples
+
+
+def script_of(examples):
+    """Each line keeps its number in the page, so that a traceback points there."""
+    script = ""
+    for example in examples:
+        script += "\n" * (example.line - script.count("\n"))
+        script += f"{example.code}print({END_OF_BLOCK!r})\n"
+    return script
+
+
+def trimmed(text):
+    return "\n".join(line.rstrip() for line in text.strip("\n").splitlines())
+
+
+def check_page(page, folder):
+    examples = examples_in(page.read_text(encoding="utf-8"))
+    script = folder / f"{page.stem}_page.py"
+    script.write_text(script_of(examples), encoding="utf-8")
+    command = [sys.executable, "-X", "utf8", script.name]
+    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, f"{page.name} failed:\n{done.stderr}"
+    for example, printed in zip(examples, done.stdout.split(END_OF_BLOCK)[:-1], strict=True):
+        if example.output is not None:
+            assert trimmed(printed) == trimmed(example.output), f"{page.name}:{example.line}"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES if "```python" in page.read_text(encoding="utf-8")],
+    ids=lambda page: page.name,
+)
+def test_page(page, tmp_path):
+    check_page(page, tmp_path)
+
+
+SAMPLE_PAGE = """\
+```python
+x = 6
+print("unchecked")
+```
+- In a list:
+  ```python
+  print(x * 7)
+  ```
+  prints
+  ```text
+  42
+  ```
+"""
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "message"),
+    [("42", "41", "sample.md:6"), ("x * 7", "y * 7", "line 7")],
+    ids=["output", "code"],
+)
+def test_a_wrong_page_fails_at_its_line(tmp_path, right, wrong, message):
+    page = tmp_path / "sample.md"
+    page.write_text(SAMPLE_PAGE)
+    check_page(page, tmp_path)
+    page.write_text(SAMPLE_PAGE.replace(right, wrong))
+    with pytest.raises(AssertionError, match=message):
+        check_page(page, tmp_path)

@@ -1,0 +1,34 @@
+"""The public packages' names, and what importing them costs."""
+
+import importlib
+import subprocess
+import sys
+
+import pytest
+
+PUBLIC_MODULES = [
+    "lamina",
+    "lamina.context",
+    "lamina.errors",
+    "lamina.nn",
+    "lamina.numpy",
+    "lamina.numpy.fft",
+    "lamina.numpy.linalg",
+    "lamina.numpy.random",
+    "lamina.ops",
+]
+HEAVY_PACKAGES = {"filelock", "llvmlite", "opt_einsum", "rich", "typer"}
+
+
+@pytest.mark.parametrize("name", PUBLIC_MODULES)
+def test_all_lists_each_name_once_and_resolves(name):
+    module = importlib.import_module(name)
+    assert len(set(module.__all__)) == len(module.__all__) > 0
+    assert [each for each in module.__all__ if not hasattr(module, each)] == []
+
+
+def test_importing_loads_no_heavy_package():
+    script = f"import sys, {', '.join(PUBLIC_MODULES)}; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+    assert "lamina.numpy" in loaded
+    assert not loaded & HEAVY_PACKAGES
