@@ -18,28 +18,60 @@ from numpy import (
     uint64,
 )
 
+from lamina import context, errors, nn, numpy, ops
 from lamina._version import __version__
+from lamina.context import GRAPH_MODE, PYNATIVE_MODE, get_context, set_context
 from lamina.core.parameter import Parameter, ParameterTuple
 from lamina.core.tensor import Tensor
+from lamina.numpy.random._shared import set_seed
+from lamina.transforms.autodiff.custom import custom_vjp
+from lamina.transforms.autodiff.gradient import grad, jvp, stop_gradient, value_and_grad, vjp
+from lamina.transforms.batching.vmap import vmap
+from lamina.transforms.control_flow import cond, scan, while_loop
+from lamina.transforms.jit import compile, jit, ms_function, recompile_reasons
 
 __all__ = [
+    "GRAPH_MODE",
+    "PYNATIVE_MODE",
     "Parameter",
     "ParameterTuple",
     "Tensor",
     "__version__",
     "bfloat16",
     "bool_",
+    "compile",
     "complex64",
     "complex128",
+    "cond",
+    "context",
+    "custom_vjp",
+    "errors",
     "float16",
     "float32",
     "float64",
+    "get_context",
+    "grad",
     "int8",
     "int16",
     "int32",
     "int64",
+    "jit",
+    "jvp",
+    "ms_function",
+    "nn",
+    "numpy",
+    "ops",
+    "recompile_reasons",
+    "scan",
+    "set_context",
+    "set_seed",
+    "stop_gradient",
     "uint8",
     "uint16",
     "uint32",
     "uint64",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+    "while_loop",
 ]

@@ -1,10 +1,12 @@
 """Elementwise ops and matmul on anything that users pass: promotion, then one primitive."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from lamina import primitives
 from lamina.core.dispatch import Raw, bind, type_of
-from lamina.core.promotion import as_operand, convert, result_type, to_raw
+from lamina.core.promotion import Held, as_operand, convert, result_type, to_raw
+from lamina.core.storage import Storage, read
 from lamina.errors import ShapeError
 from lamina.ir import DType, Primitive, dtypes
 from lamina.primitives._rules import unsupported_dtype
@@ -22,6 +24,9 @@ _INTEGER_OPS = {
 
 def elementwise(primitive: Primitive, *values: Any) -> Raw:
     """Apply an elementwise primitive in the dtype where the values meet."""
+    raws = _ready(values, primitive)
+    if raws:
+        return bind(primitive, *raws)
     operands = [as_operand(value, primitive.name) for value in values]
     dtype = result_type(operands)
     if dtype not in primitive.dtypes:
@@ -29,6 +34,18 @@ def elementwise(primitive: Primitive, *values: Any) -> Raw:
     elif primitive in _COMPARISONS and dtype in dtypes.INTEGERS:
         dtype = _dtype_that_holds(dtype, operands)
     return bind(primitive, *[to_raw(operand, dtype) for operand in operands])
+
+
+def _ready(values: Sequence[Any], primitive: Primitive) -> list[Raw] | None:
+    """The contents of tensors that need no promotion, which is the common case."""
+    dtype = None
+    for value in values:
+        if not isinstance(value, Storage) or value._weak or type(value) is Held:
+            return None
+        if dtype is not None and value._data.dtype is not dtype:
+            return None
+        dtype = value._data.dtype
+    return [*map(read, values)] if dtype in primitive.dtypes else None
 
 
 def _nearest_dtype(primitive: Primitive, dtype: DType, operands: list[Any]) -> DType:
@@ -70,9 +87,11 @@ def power(base: Any, exponent: Any) -> Raw:
 
 def matmul(left: Any, right: Any) -> Raw:
     """NumPy's matmul, vectors included."""
-    operands = [as_operand(left, "matmul"), as_operand(right, "matmul")]
-    dtype = result_type(operands)
-    a, b = (to_raw(operand, dtype) for operand in operands)
+    raws = _ready((left, right), primitives.matmul)
+    if not raws:
+        operands = [as_operand(left, "matmul"), as_operand(right, "matmul")]
+        raws = [to_raw(operand, result_type(operands)) for operand in operands]
+    a, b = raws
     if len(a.shape) > 1 and len(b.shape) > 1:
         return bind(primitives.matmul, a, b)
     if not a.shape or not b.shape or a.shape[-1] != b.shape[-2:][0]:

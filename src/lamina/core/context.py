@@ -13,6 +13,10 @@ class Context:
 
     mode: int = PYNATIVE_MODE
     device_target: str = "CPU"
+    debug_nans: bool = False
+    """Stop at the first op that makes a NaN or an infinity."""
+    failed_graph_path: str | None = None
+    """The file to which a trace that fails writes what it had recorded."""
 
 
 current = Context()

@@ -5,13 +5,15 @@ from __future__ import annotations
 import contextvars
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from lamina.core.context import current as settings
 from lamina.core.kernels import NATIVE_IN_EAGER_MODE
+from lamina.core.nans import check_finite
 from lamina.errors import LaminaError, TraceError
 from lamina.ir import Array, Attributes, DType, Family, Primitive, Shape, TensorType
 from lamina.source import Location, user_location
@@ -36,11 +38,19 @@ Raw: TypeAlias = "Array | Tracer"
 """What a Tensor holds. A transform never changes one in place."""
 
 
+NO_GUARD = "a value that must hold for every call"
+"""The purpose with which to ask for numbers that must not come from a float argument."""
+
+
 class Trace(ABC):
     """One running transform. It sees every op, and passes its own work down to its parent."""
 
     def __init__(self) -> None:
         self.parent = state.trace
+        self.is_staging: bool = self.parent is not None and self.parent.is_staging
+        """Whether its ops end up in a region, and are not run."""
+        self.hides_values: bool = self.parent is not None and self.parent.hides_values
+        """Whether Python may be unable to tell a condition: when staging, and under vmap."""
         self.overrides: dict[int, tuple[Storage, Raw]] = {}
         """By id, what tensors from outside hold in this trace. They themselves stay untouched."""
         self.links: dict[int, list[Link]] = {}
@@ -78,6 +88,9 @@ class Trace(ABC):
         else:
             self.overrides[id(root)] = (root, raw)
 
+    def hold(self, tensor: Storage) -> None:  # noqa: B027
+        """Told of each new tensor that holds one of its tracers, and so might outlive it."""
+
     @abstractmethod
     def lift(self, raw: Raw) -> Tracer:
         """A tracer of this trace for a value from outside it."""
@@ -87,6 +100,10 @@ class _State(threading.local):
     trace: Trace | None = None
     location: Location | None = None
     """Stands in for the user's current line while a transform replays an earlier op."""
+    own_roots: Container[int] = ()
+    """By id, the views that are inputs of the function being compiled, and so count as roots."""
+    asked: set[int] | None = None
+    """While compiling, collects the id of each root whose layout or mutability was relied on."""
 
 
 state = _State()
@@ -116,6 +133,17 @@ def concrete(raw: Raw, purpose: str) -> Array:
     return raw.trace.concrete(raw, purpose) if isinstance(raw, Tracer) else raw
 
 
+def fix_for(purpose: str, usual: str) -> str:
+    """What to advise where `concrete` has no numbers to give."""
+    if purpose != "a Python condition":
+        return usual
+    return (
+        "use lamina.cond or lamina.while_loop here. Python's own `if` and `while` can test a "
+        "traced tensor only in a function whose source can be read (not at the prompt, from exec, "
+        "or edited since import), and not across a yield, in an operator method or beside locals()"
+    )
+
+
 def escaped_tracer() -> TraceError:
     """The error for a tensor that outlived the transform that made it."""
     return TraceError(
@@ -129,6 +157,7 @@ def escaped_tracer() -> TraceError:
 # numpy.errstate.
 _QUIET = contextvars.Context()
 _QUIET.run(np.seterr, all="ignore")
+quiet = _QUIET.copy
 _VIEW = Family.VIEW
 
 
@@ -146,10 +175,12 @@ def bind(primitive: Primitive, *operands: Raw, **attrs: Any) -> Raw:
             raise escaped_tracer()
     evaluate = NATIVE_IN_EAGER_MODE.get(primitive, primitive.evaluate)
     try:
-        result = _QUIET.copy().run(evaluate, *operands, **attrs)
+        result = quiet().run(evaluate, *operands, **attrs)
     except (ValueError, TypeError, IndexError):
         _explain(primitive, operands, attrs)
         raise
+    if settings.debug_nans:
+        _check_finite(primitive, operands, result)
     if type(result) is np.ndarray:
         # Whether a later reshape is a view depends on layout, which must be the same in all modes.
         if primitive.family is _VIEW or result.flags.c_contiguous:
@@ -163,6 +194,11 @@ def bind_all(primitive: Primitive, *operands: Raw, **attrs: Any) -> list[Raw]:
     """Like `bind`, for a primitive with any number of results."""
     result: Any = bind(primitive, *operands, **attrs)
     return list(result) if primitive.multiple_results else [result]
+
+
+def _check_finite(primitive: Primitive, operands: Sequence[Any], result: Any) -> None:
+    results = result if primitive.multiple_results else [result]
+    check_finite(primitive, operands, [np.asarray(each) for each in results], current_location())
 
 
 def _explain(primitive: Primitive, operands: Sequence[Raw], attrs: Attributes) -> None:

@@ -62,6 +62,11 @@ class Parameter(Tensor):
             f"requires_grad={self.requires_grad})"
         )
 
+    def __copy__(self) -> Self:
+        twin = type(self)(self)
+        vars(twin).update(vars(self))
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.asnumpy(),), vars(self)
 
@@ -76,7 +81,8 @@ class ParameterTuple(tuple[Parameter, ...]):
         for position, item in enumerate(items):
             if not isinstance(item, Parameter):
                 raise DTypeError(
-                    f"ParameterTuple needs Parameters, but item {position} is {type(item).__name__}",
+                    f"ParameterTuple needs Parameters, but item {position} is "
+                    + type(item).__name__,
                     "wrap it: Parameter(value)",
                 )
         return super().__new__(cls, items)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from lamina import primitives
-from lamina.core.dispatch import Raw, bind
+from lamina.core.dispatch import Raw, bind, quiet
 from lamina.core.storage import Storage, read
 from lamina.errors import DTypeError, LaminaError, ShapeError
 from lamina.ir import Array, DType, dtypes
@@ -67,16 +67,16 @@ def as_operand(value: Any, name: str) -> Any:
         return value
     if isinstance(value, int | float) and not isinstance(value, np.generic):
         return value + 0
-    return _Held(to_raw(value, name=name))
+    return Held(to_raw(value, name=name))
 
 
-class _Held(Storage):
+class Held(Storage):
     """An array on its way into an op."""
 
     __slots__ = ()
 
     def __init__(self, raw: Raw) -> None:
-        self._data = raw
+        self._data, self._origin = raw, None
 
 
 def dtype_of(operand: Any) -> DType:
@@ -109,8 +109,10 @@ def convert(raw: Raw, dtype: DType) -> Raw:
 
 def to_raw(value: Any, dtype: DType | None = None, name: str = "this operation") -> Raw:
     """The contents of a tensor, array, number or nested list. They may share its memory."""
+    if type(value) in _DEFAULTS:
+        return _from_python(value, dtype or _DEFAULTS[type(value)])
     if isinstance(value, Storage):
-        raw = value._data if type(value) is _Held else read(value)
+        raw = value._data if type(value) is Held else read(value)
         return convert(raw, dtype or dtype_of(value))
     if isinstance(value, list | tuple | range):
         return _from_sequence(value, dtype, name)
@@ -118,20 +120,24 @@ def to_raw(value: Any, dtype: DType | None = None, name: str = "this operation")
         return _from_python(value, dtype or dtype_of(as_operand(value, name)))
     array = np.asarray(value)
     if array.dtype.kind in "OSU":
-        raise DTypeError(
-            f"{name} needs a tensor, an array or a number, got "
-            + ("None" if value is None else type(value).__name__),
-            "a function without a return statement returns None" if value is None else "",
-        )
+        raise _not_a_tensor(value, name)
     return convert(array.astype(as_dtype(array.dtype), copy=False), dtype or as_dtype(array.dtype))
+
+
+def _not_a_tensor(value: Any, name: str) -> DTypeError:
+    problem = f"{name} needs a tensor, an array or a number, got "
+    if value is not None:
+        return DTypeError(problem + type(value).__name__)
+    from lamina.core.none_source import explain_none
+
+    error = DTypeError(problem + "None", "return or pass a tensor on every path")
+    error.cause = explain_none()
+    return error
 
 
 def _from_python(value: Any, dtype: DType) -> Array:
     try:
-        if dtype in dtypes.HALVES or (type(value) is float and abs(value) > 3e38):
-            with np.errstate(over="ignore"):
-                return np.array(value, dtype)
-        return np.array(value, dtype)
+        return quiet().run(np.array, value, dtype)
     except OverflowError as error:
         raise _DoesNotFitError(str(error), "ask for a wider dtype, such as int64") from None
     except (TypeError, ValueError) as error:
@@ -158,7 +164,7 @@ def _from_sequence(items: Sequence[Any], dtype: DType | None, name: str) -> Raw:
 
 def _row(item: Any, dtype: DType | None, name: str) -> Any:
     """An item of a nested list, with inner lists already in the dtype that was asked for."""
-    return _Held(to_raw(item, dtype, name)) if isinstance(item, list | tuple) else item
+    return Held(to_raw(item, dtype, name)) if isinstance(item, list | tuple) else item
 
 
 def _holds_only_numbers(items: Sequence[Any], depth: int) -> bool:

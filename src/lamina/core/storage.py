@@ -7,17 +7,20 @@ place: a write gives the root tensor new contents, and its views are derived fro
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from lamina import primitives
 from lamina.core.aliasing import write_root
 from lamina.core.dispatch import Raw, Tracer, bind, escaped_tracer, state
-from lamina.errors import ArgumentError
+from lamina.errors import ArgumentError, DTypeError
 from lamina.ir import Attributes, Primitive, Shape, TensorType
 from lamina.ir.strides import contiguous_strides, reshaped_strides
 from lamina.primitives.movement import inverse_permutation, view_layout
+
+# Strides under which no two axes can be merged.
+_SCATTERED = (1,) * 64
 
 
 class Step(NamedTuple):
@@ -56,9 +59,41 @@ class Storage:
 
     __slots__ = ("__weakref__", "_data", "_origin")
     _data: Raw
-    _origin: Origin | None
+    _origin: Origin | tuple[Storage, Any] | None
+    """Read it with `origin_of`. For speed, eager mode notes only the parent, and a key or steps."""
     _weak: ClassVar[bool] = False
     """Whether it stands for a Python number, and so takes the dtype of what it meets."""
+
+
+def origin_of(storage: Storage) -> Origin | None:
+    """Where a view comes from; None for a root."""
+    if storage._origin is None or id(storage) in state.own_roots:
+        return None
+    return storage._origin if isinstance(storage._origin, Origin) else _work_out_origin(storage)
+
+
+def _work_out_origin(view: Storage) -> Origin:
+    from lamina.core.indexing import select
+
+    unresolved = []
+    while view._origin is not None and not isinstance(view._origin, Origin):
+        parent, key = view._origin
+        unresolved.append((view, parent, key))
+        view = parent
+    origin = view._origin
+    root = origin.root if origin else view
+    for child, parent, key in reversed(unresolved):
+        for step in key if type(key) is list else select(parent._data.shape, key).steps:
+            origin = Origin(root, root._data, Step(*step), origin)
+        child._origin = origin
+    assert origin is not None
+    return origin
+
+
+def root_of(storage: Storage) -> Storage:
+    """The tensor that owns the memory."""
+    origin = origin_of(storage)
+    return origin.root if origin else storage
 
 
 def read(storage: Storage) -> Raw:
@@ -66,7 +101,7 @@ def read(storage: Storage) -> Raw:
     trace = state.trace
     if trace is None:
         return storage._data
-    origin = storage._origin
+    origin = origin_of(storage)
     if trace.stale and (stale := trace.stale.get(id(origin.root if origin else storage))):
         raise stale[1]
     if origin is None:
@@ -81,7 +116,7 @@ def read(storage: Storage) -> Raw:
 
 def take_view(parent: Storage, steps: Sequence[Step]) -> tuple[Raw, Origin]:
     """The contents and origin of a view of `parent`, reached by at least one step."""
-    raw, origin = read(parent), parent._origin
+    raw, origin = read(parent), origin_of(parent)
     root = origin.root if origin else parent
     source = read(root) if origin else raw
     for step in steps:
@@ -93,11 +128,15 @@ def take_view(parent: Storage, steps: Sequence[Step]) -> tuple[Raw, Origin]:
 
 def reshape_is_view(storage: Storage, shape: Shape) -> bool:
     """Whether NumPy would reshape this tensor without copying it."""
-    origin, data = storage._origin, storage._data
-    if origin is None:
+    data = storage._data
+    if state.asked is not None and reshaped_strides(data.shape, _SCATTERED, shape) is None:
+        state.asked.add(id(root_of(storage)))
+    if storage._origin is None or id(storage) in state.own_roots:
         return True
-    strides = _strides(origin) if isinstance(data, Tracer) else data.strides
-    return reshaped_strides(data.shape, strides, shape) is not None
+    if state.trace is None and not isinstance(data, Tracer):
+        return data.flags.c_contiguous or bool(reshaped_strides(data.shape, data.strides, shape))
+    origin = origin_of(storage)
+    return origin is None or reshaped_strides(data.shape, _strides(origin), shape) is not None
 
 
 def _strides(origin: Origin) -> Shape:
@@ -116,20 +155,36 @@ def _strides(origin: Origin) -> Shape:
 
 def check_writable(storage: Storage) -> None:
     """A broadcast shows one element in many places, so it cannot be written to."""
-    origin = storage._origin
-    if origin and any(step.primitive is primitives.broadcast for step in origin.steps()):
-        raise ArgumentError("a broadcast view is read-only", "write to a copy: x = x.copy()")
+    if storage._weak:
+        raise DTypeError("a Python number cannot be assigned to", "make a Tensor of it first")
+    if not isinstance(storage._data, Tracer):
+        writable = storage._data.flags.writeable
+    else:
+        origin = origin_of(storage)
+        steps = origin.steps() if origin else []
+        writable = all(step.primitive is not primitives.broadcast for step in steps)
+    if not writable:
+        raise read_only()
+
+
+def read_only() -> ArgumentError:
+    """The error for a write to memory that may only be read."""
+    return ArgumentError(
+        "this tensor is read-only: it is a broadcast view, or shows a read-only array",
+        "write to a copy: x = x.copy()",
+    )
 
 
 def write(storage: Storage, raw: Raw) -> None:
     """Replace a tensor's contents with `raw`, of the same type. Every alias sees the change."""
     check_writable(storage)
-    trace, origin = state.trace, storage._origin
+    trace = state.trace
     if trace is None:
         if isinstance(storage._data, Tracer) or isinstance(raw, Tracer):
             raise escaped_tracer()
         np.copyto(storage._data, raw)
         return
+    origin = origin_of(storage)
     if origin is None:
         write_root(trace, storage, raw)
         return

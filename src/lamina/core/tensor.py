@@ -8,43 +8,87 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from lamina import primitives
 from lamina.core import arithmetic, indexing
-from lamina.core.dispatch import Raw, Tracer, bind, concrete, state
+from lamina.core.context import current as settings
+from lamina.core.dispatch import Raw, Tracer, bind, concrete, quiet, state
 from lamina.core.printing import represent
 from lamina.core.promotion import as_dtype, convert, to_raw
 from lamina.core.storage import Step, Storage, detached, read, reshape_is_view, take_view, write
-from lamina.errors import DTypeError, ShapeError
+from lamina.errors import DTypeError, LaminaError, ShapeError, present
 from lamina.ir import Array, DType, Family, Primitive, Shape, TensorType, dtypes
 
 _Binary = Callable[["Tensor", Any], "Tensor"]
 _OPERAND_TYPES = (Storage, np.ndarray, np.generic, int, float, complex, list, tuple, type(None))
+_BOUNDS = frozenset({int, type(None)})
+_ndarray = np.ndarray
 
 
 def _operator(primitive: Primitive, swapped: bool = False) -> _Binary:
-    allowed = primitive.dtypes
+    """An operator method. Eager operands that need no promotion go straight to NumPy."""
+    allowed, ufunc = primitive.dtypes, primitive.evaluate
     compares = primitive in (primitives.equal, primitives.not_equal)
+    # The dtypes in which NumPy treats a Python number of each type as we do.
+    floats = allowed & {dtypes.FLOAT32, dtypes.FLOAT64}
+    taking = {float: floats, int: floats | (allowed & dtypes.INTEGERS)}
 
     def method(self: Tensor, other: Any) -> Tensor:
-        left, right = (other, self) if swapped else (self, other)
-        if type(other) is Tensor and state.trace is None and not self._weak:
-            a, b = left._data, right._data
-            if a.dtype is b.dtype and a.dtype in allowed:
-                return wrap(bind(primitive, a, b))
-        elif not isinstance(other, _OPERAND_TYPES) or (compares and other is None):
+        a, b = self._data, other
+        if state.trace is None and type(a) is _ndarray and not settings.debug_nans:
+            if isinstance(other, Tensor):
+                b = other._data
+                is_direct = a.dtype is b.dtype and type(b) is _ndarray and a.dtype in allowed
+            else:
+                is_direct = a.dtype in taking.get(type(other), ())
+            if is_direct:
+                try:
+                    data = quiet().run(ufunc, b, a) if swapped else quiet().run(ufunc, a, b)
+                except (ValueError, OverflowError):
+                    pass  # The general way explains it.
+                else:
+                    if type(data) is not _ndarray or not data.flags.c_contiguous:
+                        data = np.asarray(data, order="C")
+                    result = _new(Tensor)
+                    result._data, result._origin = data, None
+                    return result
+        if not isinstance(other, _OPERAND_TYPES) or (compares and other is None):
             return NotImplemented  # type: ignore[no-any-return]
-        return wrap(arithmetic.elementwise(primitive, left, right))
+        left, right = (other, self) if swapped else (self, other)
+        try:
+            return wrap(arithmetic.elementwise(primitive, left, right))
+        except LaminaError as error:
+            present(error)
+            raise
 
     return method
+
+
+def _is_plain(key: Any) -> bool:
+    """Whether a key holds only Python ints, slices of them, None and Ellipsis."""
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is slice:
+            if type(part.start) not in _BOUNDS or type(part.stop) not in _BOUNDS:
+                return False
+            if type(part.step) not in _BOUNDS:
+                return False
+        elif type(part) not in _BOUNDS and part is not Ellipsis:
+            return False
+    return True
 
 
 def _in_place(method: _Binary) -> _Binary:
     def update(self: Tensor, other: Any) -> Tensor:
         result = method(self, other)
+        if state.trace is None and result is not NotImplemented:
+            old, new = self._data, result._data
+            if old.dtype is new.dtype and old.shape == new.shape != () and old.flags.writeable:  # type: ignore[union-attr]
+                old[...] = new  # type: ignore[index]
+                return self
         if result is NotImplemented or not self._accepts_in_place(result):
             return result
         write(self, convert(read(result), self.dtype))
@@ -65,6 +109,8 @@ class Tensor(Storage):
     def __init__(self, input_data: Any, dtype: Any = None) -> None:
         raw = to_raw(input_data, None if dtype is None else as_dtype(dtype), "Tensor")
         self._data, self._origin, self._is_array = detached(raw), None, True
+        if isinstance(self._data, Tracer):
+            self._data.trace.hold(self)
 
     @property
     def shape(self) -> Shape:
@@ -141,6 +187,25 @@ class Tensor(Storage):
         return (self[row] for row in range(len(self)))
 
     def __getitem__(self, key: Any) -> Tensor:
+        data = self._data
+        if type(key) is slice:
+            is_plain = type(key.start) in _BOUNDS and type(key.stop) in _BOUNDS and key.step is None
+        else:
+            is_plain = type(key) is int
+        if state.trace is None and type(data) is _ndarray and (is_plain or _is_plain(key)):
+            try:
+                part = data[key]
+            except (IndexError, ValueError):
+                pass  # The general way explains it.
+            else:
+                if type(part) is not _ndarray:
+                    return wrap(np.array(part))
+                view = _new(Tensor)
+                view._data, view._origin = part, (self, key)
+                return view
+        return self._select(key)
+
+    def _select(self, key: Any) -> Tensor:
         selection = indexing.select(self.shape, key)
         if selection.indices and indexing.is_view_at_run_time(key, self.ndim):
             gather = Step(primitives.gather, {"axis": selection.axis}, tuple(selection.indices))
@@ -151,16 +216,29 @@ class Tensor(Storage):
         return view.copy() if selection.is_element else view
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        data = self._data
+        if state.trace is None and type(data) is _ndarray and _is_plain(key):
+            new = to_raw(value, data.dtype, "an assignment")
+            if type(new) is _ndarray:
+                try:
+                    data[key] = new
+                    return
+                except (IndexError, ValueError, TypeError):
+                    pass  # The general way explains it.
         indexing.assign(self, key, value)
 
     def _view(self, steps: Sequence[Step]) -> Tensor:
         view = _new(Tensor)
         view._data, view._origin = take_view(self, steps)
+        if isinstance(view._data, Tracer):
+            view._data.trace.hold(view)
         return view
 
     def _accepts_in_place(self, result: Tensor) -> bool:
         """Where NumPy would refuse `x += y`, it means `x = x + y`, as MindSpore programs expect."""
-        if not (self.shape or self._origin or getattr(self, "_is_array", False)):
+        if not self.shape and state.asked is not None:
+            state.asked.add(id(self))
+        if not is_mutable(self):
             return False
         return result.shape == self.shape and np.can_cast(
             dtypes.accumulator(result.dtype), dtypes.accumulator(self.dtype), "same_kind"
@@ -234,9 +312,13 @@ class Tensor(Storage):
     __irshift__ = _in_place(__rshift__)
 
     def _shown(self, show: Callable[[Array], str]) -> str:
-        if isinstance(self._data, Tracer):
+        data = self._data
+        if state.trace is not None and not state.trace.is_staging:
+            with suppress(LaminaError):  # An eager derivative has the values, but vmap has many.
+                return show(concrete(read(self), "printing"))
+        if isinstance(data, Tracer):
             return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, traced)"
-        return show(self._data)
+        return show(data)
 
     def __repr__(self) -> str:
         return self._shown(represent)
@@ -246,6 +328,12 @@ class Tensor(Storage):
 
     def __format__(self, spec: str) -> str:
         return format(self._element("formatting"), spec) if spec else str(self)
+
+    def __copy__(self) -> Tensor:
+        return type(self)(self)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Tensor:
+        return self.__copy__()
 
     def __reduce__(self) -> tuple[type[Self], tuple[Any, ...]]:
         return type(self), (self.asnumpy(),)
@@ -263,7 +351,23 @@ def wrap(raw: Raw) -> Tensor:
     tensor = _new(Tensor)
     tensor._data = raw
     tensor._origin = None
+    if isinstance(raw, Tracer):
+        raw.trace.hold(tensor)
     return tensor
+
+
+def _eager_view(x: Tensor, primitive: Primitive, attrs: dict[str, Any]) -> Tensor:
+    (sizes,) = attrs.values()
+    if sizes and min(sizes) < 0:  # NumPy would accept what the type rule refuses.
+        primitive.infer(TensorType(x.shape, x.dtype), **attrs)
+    view = _new(Tensor)
+    view._data, view._origin = bind(primitive, x._data, **attrs), (x, [(primitive, attrs)])
+    return view
+
+
+def is_mutable(tensor: Tensor) -> bool:
+    """Whether `+=` changes it in place. The 0-d result of an op acts as a NumPy scalar does."""
+    return bool(tensor.shape or tensor._origin or getattr(tensor, "_is_array", False))
 
 
 def as_tensor(value: Any, name: str = "this operation") -> Tensor:
@@ -278,6 +382,11 @@ def apply(primitive: Primitive, *operands: Tensor, **attrs: Any) -> Tensor:
     if primitive.family is not Family.VIEW:
         return wrap(bind(primitive, *map(read, operands), **attrs))
     (x,) = operands
+    data = x._data
+    if state.trace is None and type(data) is _ndarray:
+        is_reshape = primitive is primitives.reshape
+        if primitive is primitives.transpose or (is_reshape and data.flags.c_contiguous):
+            return _eager_view(x, primitive, attrs)
     if primitive is primitives.reshape:
         primitive.infer(TensorType(x.shape, x.dtype), **attrs)
         if not reshape_is_view(x, attrs["shape"]):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from lamina.core.dispatch import (
     concrete,
     current_location,
     escaped_tracer,
+    fix_for,
     state,
     tracing,
     type_of,
@@ -58,6 +59,7 @@ class StagingTrace(Trace):
 
     def __init__(self, repeats: bool = False) -> None:
         super().__init__()
+        self.is_staging = self.hides_values = True
         self.region = Region()
         self.captures: list[Capture] = []
         self._repeats = repeats
@@ -153,8 +155,11 @@ class StagingTrace(Trace):
         return TraceError(
             f"a tensor's value is needed for {purpose}, but it is not known while the function is "
             f"being compiled: it depends on {self._describe(cause)}",
-            "compute with tensor operations such as where(), pass the value as a Python int, "
-            "or return the tensor and convert it outside",
+            fix_for(
+                purpose,
+                "compute with tensor operations such as where(), pass the value as a Python int, "
+                "or return the tensor and convert it outside",
+            ),
         )
 
     def _describe(self, cause: Value) -> str:
@@ -212,10 +217,10 @@ def _is_running(trace: Trace) -> bool:
 
 def is_staging() -> bool:
     """Whether this thread's ops end up in a region, and are not run."""
-    return any(isinstance(trace, StagingTrace) for trace in enclosing(state.trace))
+    return state.trace is not None and state.trace.is_staging
 
 
-def dependencies(value: Value, known: Iterable[Value] = ()) -> list[Op | Value]:
+def dependencies(value: Value, known: Container[Value] = ()) -> list[Op | Value]:
     """The arguments and ops that lead from `known` to `value`, each after all that it needs."""
     order: list[Op | Value] = []
     done: set[Op | Value] = set()

@@ -1,0 +1,180 @@
+"""Writes the part of a script that rebuilds the function's result around the program's outputs."""
+
+import copy
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from lamina.core.dispatch import Raw, Tracer, concrete, escaped_tracer
+from lamina.core.storage import Step, origin_of, read, root_of
+from lamina.core.tensor import Tensor, apply, as_tensor, is_mutable
+from lamina.errors import TraceError
+from lamina.source import Author, author_of_object
+from lamina.transforms.control_flow.text import RunTimeText
+from lamina.transforms.jit import values
+from lamina.transforms.jit.outside import Outside
+from lamina.transforms.jit.places import StandIn, attribute_value
+from lamina.transforms.jit.values import MISSING
+
+
+def derive(root: Any, steps: list[Step]) -> Tensor:
+    """The view that eager mode would have returned."""
+    view = as_tensor(root)
+    for step in steps:
+        view = apply(step.primitive, view, **step.attrs)
+    return view
+
+
+def fill_text(fill: Callable[..., str], raws: Sequence[Raw]) -> str:
+    """Text that shows what tensors hold, now that they are known."""
+    return fill(concrete(raw, "text") for raw in raws)
+
+
+def rebuild(template: Any, items: Any, attributes: dict[str, Any]) -> Any:
+    """An object like `template` with other contents. Its constructor does not run again."""
+    if isinstance(template, tuple):
+        return tuple.__new__(type(template), items)
+    is_container = isinstance(template, values.CONTAINERS)
+    made = copy.copy(template) if is_container else type(template).__new__(type(template))
+    if is_container:
+        values.refill(made, items)
+    for name, value in attributes.items():
+        values.set_attribute(made, name, value)
+    return made
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = [name for base in type(value).__mro__ for name in vars(base).get("__slots__", ())]
+    named = {name: attribute_value(value, name) for name in slots if not name.startswith("__")}
+    named |= values.instance_dict(value)
+    return {name: each for name, each in named.items() if each is not MISSING}
+
+
+def _is_rebuilt(value: Any) -> bool:
+    """Whether it is a plain Python object, which its attributes describe in full."""
+    kind = type(value)
+    if isinstance(value, type | ModuleType | FunctionType):
+        return False
+    if kind.__name__ == "SimpleNamespace":
+        return True
+    is_ours_or_users = author_of_object(kind) in (Author.USER, Author.LAYERS)
+    return is_ours_or_users and kind.__new__ is object.__new__
+
+
+class ResultWriter:
+    """Collects the outputs while it writes expressions. Use it while the trace is current."""
+
+    def __init__(self, outside: Outside) -> None:
+        self._outside, self._script = outside, outside.script
+        self.outputs: list[Raw] = []
+        self._containers: list[str] = []
+        self._tensors: list[tuple[str, Tensor]] = []
+        self._variables: dict[int, tuple[str, Any]] = {}
+        self._open: set[int] = set()
+
+    def expression(self, value: Any) -> str:
+        """What stands for `value` once the lines have run."""
+        if id(value) in self._variables:
+            return self._variables[id(value)][0]
+        node = self._outside.nodes.get(id(value))
+        if node is not None:
+            is_lenient = node.is_argument and isinstance(value, Tensor)
+            return f"as_tensor({node.variable})" if is_lenient else node.variable
+        if isinstance(value, Tensor):
+            variable = self._remember(value)
+            self._tensors.append((variable, value))
+            return variable
+        if isinstance(value, np.ndarray):
+            return self._assign(value, f"{self._script.constant(value.copy())}.copy()")
+        if isinstance(value, values.CONTAINERS) or _is_rebuilt(value):
+            return self._container(value)
+        if isinstance(value, RunTimeText):
+            fill, raws = value.template
+            start = len(self.outputs)
+            self.outputs += raws
+            part = f"outputs[{start}:{len(self.outputs)}]"
+            return self._assign(value, f"fill_text({self._script.constant(fill)}, {part})")
+        if isinstance(value, Iterator):
+            raise TraceError(
+                f"a compiled function cannot hand out a {type(value).__name__}, whose work would "
+                "be done later",
+                "make a list or a tuple of it",
+            )
+        return self._script.constant(value)
+
+    def _container(self, value: Any) -> str:
+        if id(value) in self._open:
+            raise TraceError("a compiled function cannot hand out a value that contains itself")
+        self._open.add(id(value))
+        if isinstance(value, dict):
+            text = self._dict(value)
+        elif isinstance(value, tuple | list | set | deque):
+            listed = "".join(f"{self.expression(item)}, " for item in value)
+            text = f"[{listed}]" if type(value) is list else f"({listed})"
+        else:
+            text = "None"
+        if type(value) not in (tuple, list, dict):
+            attributes = self._dict(_attributes(value))
+            text = f"rebuild({self._script.constant(value)}, {text}, {attributes})"
+        return self._assign(value, text)
+
+    def _dict(self, items: dict[Any, Any]) -> str:
+        pairs = (f"{self.expression(key)}: {self.expression(item)}" for key, item in items.items())
+        return f"{{{', '.join(pairs)}}}"
+
+    def _remember(self, value: Any) -> str:
+        variable = self._script.variable()
+        self._variables[id(value)] = (variable, value)
+        return variable
+
+    def _assign(self, value: Any, text: str) -> str:
+        variable = self._remember(value)
+        self._containers.append(f"{variable} = {text}")
+        return variable
+
+    def lines(self) -> list[str]:
+        """The statements that the expressions need. They find the outputs in `outputs`."""
+        lines: list[str] = []
+        sharers = Counter(id(root_of(tensor)) for _, tensor in self._tensors)
+        views = []
+        for variable, tensor in list(self._tensors):
+            origin = origin_of(tensor)
+            steps = origin.steps() if origin else []
+            root = root_of(tensor)
+            is_shared = sharers[id(root)] > 1 or not self._outside.trace.owns(root._data)
+            if steps and is_shared and not any(step.indices for step in steps):
+                views.append((variable, root, steps))
+            else:
+                lines += self._output(variable, tensor)
+        for variable, root, steps in views:
+            count, source = len(self._tensors), self.expression(root)
+            if len(self._tensors) > count:
+                lines += self._output(*self._tensors[-1])
+            lines.append(f"{variable} = derive({source}, {self._script.constant(steps)})")
+        return [*lines, *self._containers]
+
+    def _output(self, variable: str, tensor: Tensor) -> list[str]:
+        data = tensor._data
+        if not isinstance(data, Tracer) and type(tensor) is not StandIn and not origin_of(tensor):
+            # From outside, by a way that no guard follows.
+            return [f"{variable} = {self._script.constant(tensor)}"]
+        raw = read(tensor)
+        if not self._outside.trace.owns(raw):
+            raise escaped_tracer()
+        self.outputs.append(raw)
+        output = f"outputs[{len(self.outputs) - 1}]"
+        if tensor._weak:
+            return [f"{variable} = wrap_weak({output})"]
+        lines = [
+            f"{variable} = new({self._script.constant(type(tensor))})",
+            f"{variable}._data = {output}",
+            f"{variable}._origin = None",
+        ]
+        if not tensor.shape and is_mutable(tensor):
+            lines.append(f"{variable}._is_array = True")
+        if values.instance_dict(tensor):
+            lines.append(f"vars({variable}).update({self._script.constant(vars(tensor))})")
+        return lines

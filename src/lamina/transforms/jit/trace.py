@@ -1,0 +1,130 @@
+"""The outermost trace of a compiled function: its inputs, updates and assumptions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lamina.core.dispatch import NO_GUARD, Raw, Tracer, type_of
+from lamina.core.storage import Storage
+from lamina.errors import LaminaError, TraceError
+from lamina.ir import Array, Attributes, DType, Op, Primitive, Region, TensorType, Value
+from lamina.ir.interpreter import run_region
+from lamina.transforms.staging import Staged, StagingTrace, dependencies
+
+
+class Input(NamedTuple):
+    """One argument of the compiled program."""
+
+    staged: Staged
+    root: Storage | None
+    """The tensor that it came from; None for a number."""
+    variable: str = ""
+    """For a number, what holds it in the script."""
+
+
+class FailedOp(NamedTuple):
+    """An op whose type rule refused its operands."""
+
+    primitive: Primitive
+    operands: list[Value]
+    error: LaminaError
+
+
+class Assumptions:
+    """Facts that the trace took from run-time numbers, such as `int(size * ratio)`."""
+
+    def __init__(self, region: Region, expected: list[Array]) -> None:
+        self._region = region
+        self._expected = [array.tobytes() for array in expected]
+        self._passed = ""
+
+    def hold(self, *numbers: Any) -> bool:
+        """Whether these numbers give the same facts."""
+        key = repr(numbers)
+        if key == self._passed:
+            return True
+        pairs = zip(numbers, self._region.arguments, strict=True)
+        with np.errstate(all="ignore"):
+            facts = run_region(self._region, [np.array(each, value.dtype) for each, value in pairs])
+        if [fact.tobytes() for fact in facts] != self._expected:
+            return False
+        self._passed = key
+        return True
+
+
+class FunctionTrace(StagingTrace):
+    """Turns each tensor from outside, argument or not, into an input."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.inputs: list[Input] = []
+        self.name_of: Callable[[Storage], str] = lambda root: "a captured tensor"
+        self.failed: FailedOp | None = None
+        self.first_purpose = ""
+        self._by_root: dict[int, Staged] = {}
+        self._numbers: dict[Value, Input] = {}
+        self._numeric: set[Value] = set()
+        """The values that depend on a number input."""
+        self._assumed: dict[Value, Array] = {}
+
+    def read_outside(self, root: Storage) -> Raw:
+        staged = self._by_root.get(id(root))
+        if staged is None:
+            staged = self.argument(type_of(root._data), self.name_of(root))
+            self._by_root[id(root)] = staged
+            self.inputs.append(Input(staged, root))
+        return staged
+
+    def number(self, value: Any, dtype: DType, variable: str, name: str) -> Staged:
+        """An input whose value the trace may still ask for, at the price of a guard."""
+        staged = self.argument(TensorType((), dtype), name)
+        del self._causes[staged.value]
+        self._known[staged.value] = np.array(value, dtype)
+        self.inputs.append(Input(staged, None, variable))
+        self._numbers[staged.value] = self.inputs[-1]
+        self._numeric.add(staged.value)
+        return staged
+
+    def process(self, primitive: Primitive, operands: Sequence[Raw], attrs: Attributes) -> Any:
+        try:
+            result = super().process(primitive, operands, attrs)
+        except LaminaError as error:
+            values = [each.value for each in operands if isinstance(each, Staged)]
+            self.failed = FailedOp(primitive, values, error)
+            raise
+        op = self.region.ops[-1]
+        if not self._numeric.isdisjoint(op.operands):
+            self._numeric.update(op.results)
+        return result
+
+    def concrete(self, tracer: Tracer, purpose: str) -> Array:
+        array = super().concrete(tracer, purpose)
+        value = self.value_of(tracer)
+        if value in self._numeric:
+            if purpose == NO_GUARD:
+                raise TraceError(
+                    "this value follows from a number that may differ in the next call"
+                )
+            self._assumed[value] = array
+            self.first_purpose = self.first_purpose or purpose
+        return array
+
+    def assumptions(self) -> tuple[Assumptions, list[Input], str] | None:
+        """What was assumed, of which numbers, and their names."""
+        if not self._assumed:
+            return None
+        region, reached = Region(results=list(self._assumed)), set[Value]()
+        for value in self._assumed:
+            for step in dependencies(value, reached):
+                if isinstance(step, Op):
+                    region.ops.append(step)
+                    reached.update(step.results)
+                else:
+                    region.arguments.append(step)
+                    reached.add(step)
+        return (
+            Assumptions(region, list(self._assumed.values())),
+            [self._numbers[value] for value in region.arguments],
+            ", ".join(self._names[value] for value in region.arguments),
+        )
