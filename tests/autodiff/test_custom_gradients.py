@@ -125,6 +125,31 @@ def test_numpy_and_python_branches_eagerly():
     assert_close(lm.value_and_grad(f)(X), [np.sinh(X), np.cosh(X)])
 
 
+@pytest.mark.parametrize(
+    "order",
+    [(lm.grad,), (lm.grad, lm.jit), (lm.jit, lm.grad), (lm.vmap, lm.grad), (lm.grad, lm.vmap)],
+)
+def test_branches_in_the_function_and_its_rule(order):
+    limit = lm.Tensor(np.float64(0.5))
+
+    @lm.custom_vjp
+    def f(x):
+        if x.max() > 0:
+            return x * x
+        return -x
+
+    @f.def_bprop
+    def clipped(x, out, dout):
+        if x.max() > limit:
+            return dout * limit
+        return dout * x
+
+    function = f
+    for transform in order:
+        function = transform(function)
+    assert_close([function(X[:2]), function(X[2:])], [X[:2], np.array([0.5])])
+
+
 def test_a_rule_that_cannot_be_traced_fails_only_when_it_is_needed():
     f = lm.custom_vjp(lambda x: x * 2)
     f.def_bprop(lambda x, out, dout: dout.asnumpy())
@@ -168,3 +193,16 @@ def test_mistakes(body, bprop, words):
         f.def_bprop(bprop)
     with pytest.raises(LaminaError, match=words):
         lm.grad(f, (0, 1))(X, X)
+
+
+@pytest.mark.usefixtures("both_modes")
+def test_a_rule_within_scan_that_captures_the_row_and_a_weight():
+    weight = lm.Parameter(np.float64(2))
+
+    def step(carry, row):
+        f = lm.custom_vjp(lambda x: x + weight)
+        f.def_bprop(lambda x, out, dout: dout * row)
+        return f(carry), None
+
+    found = lm.grad(lambda x: lm.scan(step, x, X)[0], 0, weight)(np.float64(1))
+    assert_close(found, [X.prod(), 1 + X[2] + X[1] * X[2]])

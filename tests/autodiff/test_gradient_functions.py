@@ -178,7 +178,7 @@ def test_no_silent_cut_in_graph_mode():
     def f(x):
         return x * float(x.asnumpy())
 
-    with pytest.raises(TraceError, match=r"x \* float"):
+    with pytest.raises(TraceError, match=r"(?s)the argument x.*x \* float"):
         lm.grad(f)(lm.Tensor(3.0))
 
 

@@ -31,21 +31,29 @@ def cases(primitive, dtype):
     rng = np.random.default_rng(1)
     for sample in primitive.samples():
         operands = operands_of(primitive, sample, dtype, rng)
-        places = [at for at, each in enumerate(sample.operands) if isinstance(each, tuple)]
+        places = [at for at, each in enumerate(operands) if each.dtype in dtypes.INEXACT]
 
         def function(*inputs, operands=operands, places=places, attrs=sample.attrs):
             given = dict(enumerate(operands)) | dict(zip(places, inputs, strict=True))
             results = bound(primitive, *given.values(), **attrs)
             return tuple(each for each in results if each.dtype in dtypes.INEXACT)
 
-        if places and sample.attrs.get("dtype", dtypes.FLOAT64) in (np.float64, np.complex128):
+        if sample.attrs.get("dtype", dtypes.FLOAT64) in (np.float64, np.complex128):
             yield function, [operands[at] for at in places]
 
 
-@pytest.mark.parametrize("primitive", WITH_RULE, ids=str)
-@pytest.mark.parametrize("dtype", [dtypes.FLOAT64, dtypes.COMPLEX128], ids=str)
+@pytest.mark.parametrize(
+    ("primitive", "dtype"),
+    [
+        (primitive, dtype)
+        for primitive in WITH_RULE
+        for dtype in (dtypes.FLOAT64, dtypes.COMPLEX128)
+        if dtype in primitive.dtypes
+    ],
+    ids=str,
+)
 def test_first_and_second_derivatives(primitive, dtype):
-    for function, inputs in cases(primitive, dtype) if dtype in primitive.dtypes else ():
+    for function, inputs in cases(primitive, dtype):
         check_derivatives(function, inputs, order=2)
 
 

@@ -48,8 +48,6 @@ def test_primitive(primitive):
     rng = np.random.default_rng(0)
     preferred = (dtypes.FLOAT64, dtypes.INT32, *sorted(primitive.dtypes, key=str))
     dtype = next(each for each in preferred if each in primitive.dtypes)
-    # A rolled matrix would not stay positive definite.
-    varied = (lambda x, at: x * (at + 1)) if primitive is primitives.cholesky else np.roll
     for sample in primitive.samples():
         elements = [checks.operands_of(primitive, sample, dtype, rng) for _ in range(3)]
         batches = [

@@ -1,6 +1,8 @@
 """The functions that grad and vmap return. In graph mode they compile themselves."""
 
+import contextlib
 import functools
+import inspect
 import weakref
 from collections.abc import Callable
 from types import MethodType
@@ -52,5 +54,14 @@ def _compiled_for(transform: Transform, function: Callable[..., Any]) -> Transfo
             return transform(function, options, args, kwargs)
 
         run.__name__ = run.__qualname__ = name
+        _name_arguments(run, function)
         known[tuple(chain)] = jit(run)
     return known[tuple(chain)]
+
+
+def _name_arguments(run: Transform, function: Callable[..., Any]) -> None:
+    """Let jit's messages call the arguments what the user's function calls them."""
+    with contextlib.suppress(TypeError, ValueError):  # Not every callable has a signature.
+        theirs = inspect.signature(getattr(function, "construct", function)).parameters.values()
+        ours = list(inspect.signature(run).parameters.values())[:2]
+        vars(run)["__signature__"] = inspect.Signature([*ours, *theirs])

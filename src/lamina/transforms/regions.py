@@ -1,10 +1,9 @@
 """Makes regions out of functions on raw values and out of parts of other regions."""
 
 import functools
-import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
+from typing import Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from lamina.core.dispatch import Raw, tracing
 from lamina.ir import Attributes, Function, Op, Primitive, Region, TensorType, Value
@@ -40,12 +39,15 @@ def record(function: RawFunction, types: Iterable[TensorType]) -> Region:
 def derived_once(
     derive: Callable[Concatenate[Owner, Options], Derived],
 ) -> Callable[Concatenate[Owner, Options], Derived]:
-    """Keep what is derived from a region or function for as long as that lives."""
-    caches: weakref.WeakKeyDictionary[Any, dict[Hashable, Derived]] = weakref.WeakKeyDictionary()
+    """Keep what is derived from a region or function for as long as that lives.
+
+    It is stored on the owner. A user's rule can refer back to that, which a weak table would leak.
+    """
 
     @functools.wraps(derive)
     def cached(owner: Owner, /, *options: Options.args, **named: Options.kwargs) -> Derived:
-        cache, key = caches.setdefault(owner, {}), (*options, *named.items())
+        cache: dict[Hashable, Derived] = vars(owner).setdefault("_derived", {})
+        key = (derive, *options, *named.items())
         if key not in cache:
             cache[key] = derive(owner, *options, **named)
         return cache[key]

@@ -11,6 +11,7 @@ from lamina.errors import TraceError
 from lamina.transforms.autodiff.custom_live import Rule
 from lamina.transforms.autodiff.custom_staged import apply_rule
 from lamina.transforms.boundary import name_of
+from lamina.transforms.control_flow import call_traceable
 from lamina.transforms.jit.function import check_callable
 
 _Function = Callable[..., Any]
@@ -77,8 +78,8 @@ def call_with_bprop(
         inputs, out = residuals
         parameter = inspect.signature(bprop).parameters.get("dout")
         if parameter and parameter.kind is parameter.KEYWORD_ONLY:
-            return bprop(*inputs, out=out, dout=dout)
-        return bprop(*inputs, out, dout)
+            return call_traceable(bprop, inputs, {"out": out, "dout": dout})
+        return call_traceable(bprop, (*inputs, out, dout), {})
 
     rule = Rule(function, forward, backward)
     return apply_rule(rule, *_by_position(function, args, kwargs))

@@ -17,6 +17,7 @@ from lamina.ir import TensorType, dtypes
 from lamina.transforms import raw_ops, trees
 from lamina.transforms.autodiff.calling import matching
 from lamina.transforms.boundary import is_numeric, name_of, with_leaves
+from lamina.transforms.control_flow import call_traceable
 from lamina.transforms.layered import Backward, LayeredTrace
 
 Saving = Callable[[Backward, list[Raw]], tuple[Backward, list[Raw]]]
@@ -59,7 +60,7 @@ def call_on(
     inputs = covered_inputs(args)
     copies = {at: like(inputs[at], raw) for at, raw in zip(inputs, raws, strict=True)}
     before = [copy._data for copy in copies.values()]
-    result = function(*with_leaves(args, copies), **kwargs)
+    result = call_traceable(function, with_leaves(args, copies), kwargs)
     if any(copy._data is not raw for copy, raw in zip(copies.values(), before, strict=True)):
         raise TraceError(
             "a function with its own gradient writes to an argument, which no rule can describe",
@@ -143,7 +144,7 @@ def _backward(rule: Rule, args: Sequence[Any], out: Any, saved: Any) -> tuple[Ba
     def backward(residuals: Sequence[Raw], cotangents: Sequence[Raw]) -> list["Raw | None"]:
         given = raw_ops.spread(map(raw_ops.conjugate, cotangents), ruled)
         dout = of_output.filled([*map(raw_ops.or_zeros, given, output_types)])
-        found = user_backward(of_residuals.filled(residuals), dout)
+        found = call_traceable(user_backward, (of_residuals.filled(residuals), dout), {})
         if not isinstance(found, tuple | list) or (is_nested and len(found) != 1):
             found = (found,)
         if not fewest <= len(found) <= count:

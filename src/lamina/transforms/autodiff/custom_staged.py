@@ -19,6 +19,7 @@ from lamina.transforms import raw_ops, trees
 from lamina.transforms.autodiff import custom_live
 from lamina.transforms.autodiff.custom_live import Rule, call_on, covered_inputs
 from lamina.transforms.boundary import name_of
+from lamina.transforms.control_flow import call_traceable
 from lamina.transforms.layered import Backward, Layer, LayeredTrace
 from lamina.transforms.regions import RuledFunction, record
 from lamina.transforms.staging import StagingTrace, is_staging
@@ -39,7 +40,7 @@ def apply_rule(rule: Rule, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     if level is not None:
         return custom_live.run_rule(level, rule, args, kwargs, raws)
     if not raws or not is_staging() or rule.function in _surveys.running:
-        return rule.function(*args, **kwargs)
+        return call_traceable(rule.function, args, kwargs)
     return _ClosedCall(rule, args, kwargs).bind(raws)
 
 
@@ -84,7 +85,7 @@ class _ClosedCall:
         pair = call_on(self._rule.forward, self._args, self._kwargs, inputs)
         self._written = [root for root, _ in trace.written()]
         if isinstance(pair, tuple) and len(pair) == 2:
-            self._rule.backward(pair[1], self._output(pair[0]))
+            call_traceable(self._rule.backward, (pair[1], self._output(pair[0])), {})
 
     @staticmethod
     def _output(out: Any) -> Any:

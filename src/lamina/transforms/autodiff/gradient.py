@@ -146,19 +146,18 @@ def jvp(fn: _Function, inputs: Any, v: Any, has_aux: bool = False) -> tuple[Any,
         inputs, v = (inputs,), v if isinstance(v, tuple) and len(v) == 1 else (v,)
     elif len(inputs) == 1 and is_numeric(v):
         v = (v,)
-    results: tuple[Any, ...] = run_transform(_pushed, fn, has_aux, tuple(inputs), v)
+    results: tuple[Any, ...] = run_transform(_pushed, fn, has_aux, *inputs, v=v)
     return results
 
 
 def _pushed(
-    fn: _Function, has_aux: bool, pair: Sequence[Any], _: dict[str, Any]
+    fn: _Function, has_aux: bool, inputs: tuple[Any, ...], named: dict[str, Any]
 ) -> tuple[Any, ...]:
-    inputs, v = pair
     leaves, structure = trees.flatten(inputs)
     tensors = {at: as_tensor(leaf) for at, leaf in enumerate(leaves) if is_numeric(leaf)}
     tensors = {at: tensor for at, tensor in tensors.items() if tensor.dtype in dtypes.INEXACT}
     types = [type_of(tensors[at]._data) if at in tensors else None for at in range(len(leaves))]
-    tangents = matching(v, structure, types, "a tangent in v")
+    tangents = matching(named["v"], structure, types, "a tangent in v")
     trace = ForwardTrace()
     layers = {at: Layer(trace, read(tensor), tangents[at]) for at, tensor in tensors.items()}
     with trace.running():

@@ -46,8 +46,7 @@ def _forward_function(callee: Function, active: Flags) -> Function:
 
 @derived_once
 def _backward_function(region: Region, name: str) -> Function:
-    # The region is the cache's key, so the function must not hold it.
-    return Function(f"{name}_backward", Region(region.arguments, region.ops, region.results))
+    return Function(f"{name}_backward", region)
 
 
 def _call(operands: list[Raw], active: Flags, *, callee: Function) -> Reversed:
