@@ -6,7 +6,7 @@ import typer
 
 
 def demo(
-    steps: Annotated[int, typer.Option(min=1, help="How many training steps to take.")] = 1200,
+    steps: Annotated[int, typer.Option(min=1, help="How many training steps to take.")] = 2500,
     seed: Annotated[int, typer.Option(min=0, help="Seeds the weights, batches and sample.")] = 0,
 ) -> None:
     """Train a small transformer on built-in text, eager beside compiled."""

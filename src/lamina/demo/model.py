@@ -91,8 +91,8 @@ class Block(nn.Cell):
 
     def construct(self, x: Tensor) -> Tensor:
         x = x + self.attention(x)
-        change: Tensor = self.contract(ops.relu(self.expand(self.norm(x))))
-        return x + change
+        result: Tensor = x + self.contract(ops.relu(self.expand(self.norm(x))))
+        return result
 
 
 class Transformer(nn.Cell):

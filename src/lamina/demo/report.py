@@ -1,6 +1,7 @@
 """Runs the demo and shows what happens."""
 
 import statistics
+import textwrap
 import time
 from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
@@ -9,9 +10,7 @@ from typing import NamedTuple
 
 import numpy
 from rich.console import Console
-from rich.padding import Padding
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-from rich.text import Text
 
 import lamina as lm
 from lamina import Tensor
@@ -62,7 +61,8 @@ def run_demo(steps: int, seed: int) -> bool:
 
     text = corpus.decode(sample(model, corpus.encode(PROMPT).tolist(), SAMPLE_LENGTH, generator))
     console.print("\n[bold]What it writes now[/]")
-    console.print(Padding.indent(Text(text, style="green"), 2), width=min(console.width, 80))
+    lines = textwrap.fill(text, min(console.width, 80), initial_indent="  ", subsequent_indent="  ")
+    console.print(lines, style="green", markup=False, emoji=False)
     _show_times(console, eager, compiled, compile_seconds)
     return _check_losses(console, eager, compiled)
 

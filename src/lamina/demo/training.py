@@ -1,12 +1,12 @@
 """The loss, the optimizer, the training step and sampling."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy
 
 import lamina as lm
 import lamina.numpy as np
-from lamina import Parameter, ParameterTuple, Tensor, nn, ops
+from lamina import Parameter, Tensor, nn, ops
 from lamina.demo.model import Transformer
 
 PEAK_RATE = 6e-3
@@ -23,24 +23,24 @@ class Adam(nn.Cell):
 
     def __init__(self, weights: Sequence[Parameter], decays: tuple[float, float] = (0.9, 0.99)):
         super().__init__()
-        self.weights = ParameterTuple(weights)
-        self.means = self.weights.clone("mean", init="zeros")
-        self.squares = self.weights.clone("square", init="zeros")
+        self.weights = weights
+        self.means = [Parameter(np.zeros_like(each), requires_grad=False) for each in weights]
+        self.squares = [Parameter(np.zeros_like(each), requires_grad=False) for each in weights]
         self.count = Parameter(np.zeros(()), requires_grad=False)
         self.decays = decays
 
     def construct(self, gradients: Sequence[Tensor], rate: float) -> None:
         mean_decay, square_decay = self.decays
-        self.count += 1
+        self.count[...] += 1
         # The running means start at zero; these undo that bias.
         mean_scale = 1 / (1 - mean_decay**self.count)
         square_scale = 1 / (1 - square_decay**self.count)
         for weight, mean, square, gradient in zip(
             self.weights, self.means, self.squares, gradients, strict=True
         ):
-            mean += (1 - mean_decay) * (gradient - mean)
-            square += (1 - square_decay) * (gradient * gradient - square)
-            weight -= rate * mean_scale * mean / (np.sqrt(square_scale * square) + 1e-8)
+            mean[...] += (1 - mean_decay) * (gradient - mean)
+            square[...] += (1 - square_decay) * (gradient * gradient - square)
+            weight[...] -= rate * mean_scale * mean / (np.sqrt(square_scale * square) + 1e-8)
 
 
 class Trainer:
@@ -58,8 +58,9 @@ class Trainer:
 
     def step(self, tokens: Tensor, targets: Tensor, rate: float) -> Tensor:
         """Learn from one batch, and return its loss. `lm.jit` compiles all of it as one program."""
-        loss: Tensor
-        loss_and_gradients = lm.value_and_grad(self.loss, None, self.optimizer.weights)
+        loss_and_gradients: Callable[..., tuple[Tensor, Sequence[Tensor]]] = lm.value_and_grad(
+            self.loss, grad_position=None, weights=self.optimizer.weights
+        )
         loss, gradients = loss_and_gradients(tokens, targets)
         self.optimizer(gradients, rate)
         return loss
