@@ -27,7 +27,7 @@ def represent(array: Array) -> str:
     longest = _LONGEST_WHOLE_VECTOR if array.ndim == 1 else 2 * _EDGE
     cut = [length > longest for length in array.shape]
     for axis in np.flatnonzero(cut):
-        array = array.take(np.r_[:_EDGE, -_EDGE:0], axis)
+        array = array[(*[slice(None)] * axis, np.r_[:_EDGE, -_EDGE:0])]
     show = _formatter(array)
     if array.ndim > 1:
         return f"{head}\n{_nested(array.tolist(), cut, show, indent=1)})"

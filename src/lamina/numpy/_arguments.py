@@ -136,6 +136,13 @@ def static(value: ArrayLike, purpose: str) -> Array:
     return np.asarray(value)
 
 
+def is_known(value: ArrayLike) -> bool:
+    """Whether an argument holds no Tensor, so that its numbers can be checked in every mode."""
+    if isinstance(value, list | tuple):
+        return all(map(is_known, value))
+    return not isinstance(value, Storage)
+
+
 def check_option(name: str, option: str, value: Any, choices: Collection[Any]) -> None:
     """Refuse an option that is none of `choices`."""
     if not any(value is choice or value == choice for choice in choices):

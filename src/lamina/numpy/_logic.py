@@ -6,8 +6,8 @@ from typing import Any
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply, as_tensor
 from lamina.ir import dtypes
-from lamina.numpy._arguments import ArrayLike, as_type, widened
-from lamina.numpy._arithmetic import imag, real
+from lamina.numpy._arguments import ArrayLike, as_type, deliver, widened
+from lamina.numpy._arithmetic import add, imag, real
 from lamina.numpy._creation import full_like
 from lamina.numpy._dtypes import finfo
 from lamina.numpy._ufuncs import binary, binary_of, choose_by, unary, unary_of
@@ -128,7 +128,7 @@ def nan_to_num(
     x = as_tensor(x, "nan_to_num")
     if x.dtype in dtypes.COMPLEXES:
         first, second = (nan_to_num(part, True, nan, posinf, neginf) for part in (real(x), imag(x)))
-        result: Tensor = first + second * 1j
+        result = add(first, second * 1j)
     elif x.dtype in dtypes.FLOATS:
         largest = finfo(x).max
         result = choose_by(x != x, nan, x)
@@ -136,7 +136,4 @@ def nan_to_num(
         result = choose_by(x == -math.inf, -largest if neginf is None else neginf, result)
     else:
         result = x.copy()
-    if copy:
-        return result
-    x[...] = result
-    return x
+    return result if copy else deliver(result, x)

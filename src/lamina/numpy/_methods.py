@@ -1,25 +1,36 @@
 """The methods and properties of Tensor that stand on this package's functions."""
 
+import sys
+from types import ModuleType
 from typing import Any
 
+from lamina.core import indexing
 from lamina.core.tensor import Tensor
 from lamina.numpy import (
     _arithmetic,
+    _diagonals,
+    _editing,
     _joining,
     _products,
     _reductions,
     _selection,
     _shapes,
+    _sorting,
 )
-from lamina.numpy._arguments import DEVICE, ArrayLike, check_device
+from lamina.numpy._arguments import DEVICE, ArrayLike, check_device, check_option, static
 
+_API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12")
+_DLPACK_HOST = 1
 _FUNCTIONS_THAT_ARE_METHODS = {
     _arithmetic: "abs clip conj conjugate round",
+    _diagonals: "diagonal trace",
+    _editing: "put",
     _joining: "repeat",
     _products: "dot",
     _reductions: "all any argmax argmin cumprod cumsum max mean min prod ptp std sum var",
     _selection: "choose nonzero take",
     _shapes: "broadcast_to expand_dims ravel squeeze swapaxes",
+    _sorting: "argpartition argsort searchsorted",
 }
 
 
@@ -55,6 +66,10 @@ class _Methods:
         """Set every element."""
         self[...] = value
 
+    def sort(self: Any, axis: int = -1, kind: str | None = None) -> None:
+        """Put an axis in order, in place."""
+        self[...] = _sorting.sort(self, axis)
+
     def compress(self: Any, condition: ArrayLike, axis: int | None = None) -> Tensor:
         """The slices along an axis for which a vector of conditions holds."""
         return _selection.compress(condition, self, axis)
@@ -64,6 +79,33 @@ class _Methods:
         check_device(device)
         return self
 
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> ModuleType:
+        check_option("__array_namespace__", "api_version", api_version, _API_VERSIONS)
+        return sys.modules["lamina.numpy"]
+
+    def __dlpack__(
+        self: Any,
+        /,
+        *,
+        stream: Any = None,
+        max_version: Any = None,
+        dl_device: Any = None,
+        copy: bool | None = None,
+    ) -> Any:
+        array: Any = static(self, "DLPack")
+        return array.__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device, copy=copy
+        )
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_HOST, 0
+
+    def __contains__(self: Any, value: ArrayLike) -> bool:
+        return bool(_reductions.any(self == value))
+
+    def __round__(self, ndigits: int | None = None) -> Tensor:
+        return _arithmetic.round(self, ndigits or 0)
+
     def __divmod__(self, other: ArrayLike) -> tuple[Tensor, Tensor]:
         return _arithmetic.divmod(self, other)
 
@@ -71,8 +113,28 @@ class _Methods:
         return _arithmetic.divmod(other, self)
 
 
+def _add_at(a: Tensor, indices: Any, b: ArrayLike) -> None:
+    """Add `b` to `a[indices]` in place, as often as each element is named."""
+    indexing.assign(_editing._target(a, "add.at"), indices, b, accumulate=True)
+
+
+def _ufunc_methods(function: Any, reduce: Any) -> None:
+    def outer(a: ArrayLike, b: ArrayLike) -> Any:
+        return function(_shapes.reshape(a, _shapes.shape(a) + (1,) * _shapes.ndim(b)), b)
+
+    function.outer = outer
+    if reduce:
+        function.reduce = lambda array, axis=0, **options: reduce(array, axis, **options)
+
+
 def attach() -> None:
     """Give Tensor its methods. A layer below cannot import the functions that they call."""
+    _ufunc_methods(_arithmetic.add, _reductions.sum)
+    _ufunc_methods(_arithmetic.subtract, None)
+    _ufunc_methods(_arithmetic.multiply, _reductions.prod)
+    _ufunc_methods(_arithmetic.maximum, _reductions.max)
+    _ufunc_methods(_arithmetic.minimum, _reductions.min)
+    vars(_arithmetic.add)["at"] = _add_at
     for module, names in _FUNCTIONS_THAT_ARE_METHODS.items():
         for name in names.split():
             setattr(Tensor, name, getattr(module, name))

@@ -22,7 +22,7 @@ from lamina.numpy._arguments import (
 )
 from lamina.numpy._arithmetic import clip
 from lamina.numpy._creation import arange, full, zeros
-from lamina.numpy._joining import _flat_or_axis, stack
+from lamina.numpy._joining import _flat_or_axis, concatenate, stack
 from lamina.numpy._reductions import cumsum
 from lamina.numpy._shapes import atleast_1d, broadcast_arrays, ravel, reshape
 from lamina.numpy._ufuncs import choose_by
@@ -93,7 +93,7 @@ def where(condition: ArrayLike, /, *choices: ArrayLike, x: Any = None, y: Any = 
 def _true_positions(mask: Tensor, size: int | None, fill_value: Any, name: str) -> Tensor:
     """Where a flat mask holds: everywhere, or the first `size` places, filled up."""
     if size is None:
-        purpose = f"the shape of {name}; pass size= to fix it, or use where(mask, x, y)"
+        purpose = f"the shape of {name}; {name}(..., size=n) and where(mask, x, y) are static"
         return as_tensor(np.flatnonzero(static(mask, purpose)))
     slots = choose_by(mask, cumsum(mask) - 1, size)
     found = full(as_shape(size, name), fill_value, dtypes.INT64)
@@ -132,15 +132,37 @@ def argwhere(a: ArrayLike, *, size: int | None = None, fill_value: Any = 0) -> T
     return rows if x.ndim else zeros((len(rows), 0), dtypes.INT64)
 
 
-def compress(condition: ArrayLike, a: ArrayLike, axis: int | None = None) -> Tensor:
+def _kept(
+    x: Tensor, mask: Tensor, axis: int, size: int | None, fill_value: Any, name: str
+) -> Tensor:
+    """The slices along an axis where a flat mask holds: all of them, or `size`, filled up."""
+    length = x.shape[axis]
+    positions = _true_positions(mask, size, length, name)
+    if size is not None:
+        filler = full((*x.shape[:axis], 1, *x.shape[axis + 1 :]), fill_value, x.dtype)
+        x = concatenate([x, filler], axis)
+    return take(x, positions, axis)
+
+
+def compress(
+    condition: ArrayLike,
+    a: ArrayLike,
+    axis: int | None = None,
+    *,
+    size: int | None = None,
+    fill_value: Any = 0,
+) -> Tensor:
     """The slices along an axis for which a vector of conditions holds."""
     mask = as_type(with_rank(condition, "compress", 1, 1), dtypes.BOOL, "compress")
-    return take(a, _true_positions(mask, None, 0, "compress"), axis)
+    x, axis = _flat_or_axis(a, axis, "compress")
+    return _kept(x, mask, axis, size, fill_value, "compress")
 
 
-def extract(condition: ArrayLike, arr: ArrayLike) -> Tensor:
+def extract(
+    condition: ArrayLike, arr: ArrayLike, *, size: int | None = None, fill_value: Any = 0
+) -> Tensor:
     """The elements for which a condition holds, as a vector."""
-    return compress(ravel(condition), arr)
+    return compress(ravel(condition), arr, size=size, fill_value=fill_value)
 
 
 def select(

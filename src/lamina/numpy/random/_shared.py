@@ -1,0 +1,50 @@
+"""NumPy's older interface: functions that all draw from one shared generator."""
+
+from typing import Any
+
+from lamina.core.dispatch import state
+from lamina.core.tensor import Tensor
+from lamina.numpy._arguments import ArrayLike, DTypeLike, ShapeLike, is_sequence
+from lamina.numpy.random._generator import Generator
+
+shared = Generator()
+
+
+def default_rng(seed: Any = None) -> Generator:
+    """A generator of its own: the stream that an integer names, or an unpredictable one."""
+    if isinstance(seed, Generator):
+        return seed
+    if seed is None and state.trace is not None:
+        seed = shared._bits(())
+    return Generator(seed)
+
+
+def set_seed(seed: int) -> None:
+    """Make all later draws of the shared generator repeatable, in compiled functions too."""
+    shared.seed(seed)
+
+
+def _size(lengths: tuple[Any, ...]) -> ShapeLike:
+    return lengths[0] if len(lengths) == 1 and is_sequence(lengths[0]) else lengths
+
+
+def rand(*shape: Any, dtype: DTypeLike = None) -> Tensor:
+    """Uniform floats from 0 up to and not including 1."""
+    return shared.random(_size(shape), dtype)
+
+
+def randn(*shape: Any, dtype: DTypeLike = None) -> Tensor:
+    """Normal floats with mean 0 and standard deviation 1."""
+    return shared.standard_normal(_size(shape), dtype)
+
+
+def randint(
+    low: ArrayLike,
+    high: ArrayLike = None,
+    size: ShapeLike = None,
+    dtype: DTypeLike = None,
+    *,
+    shape: ShapeLike = None,
+) -> Tensor:
+    """Uniform integers from `low` up to and not including `high`. `shape` is MindSpore's `size`."""
+    return shared.integers(low, high, size if shape is None else shape, dtype)
