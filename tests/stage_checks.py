@@ -5,11 +5,12 @@ import dataclasses
 import numpy as np
 
 from lamina.compiler.pipeline import compile_for
-from lamina.ir import dtypes
+from lamina.ir import Function, TensorType, dtypes
 from lamina.ir.interpreter import run
 from lamina.ir.verifier import verify
 from lamina.targets.cpu.machine import host_machine, machine_for, runnable_isas
 from lamina.targets.cpu.target import CpuTarget
+from lamina.transforms.staging import stage
 
 TOLERANCES = {
     dtypes.FLOAT16: 4e-3,
@@ -41,6 +42,16 @@ def cramped_target():
     return CpuTarget(machine)
 
 
+def traced(function, *arrays):
+    """The graph of a function of tensors that returns a tensor or a tuple of them."""
+
+    def listed(*tensors):
+        results = function(*tensors)
+        return list(results) if isinstance(results, tuple) else [results]
+
+    return Function("traced", stage(listed, [TensorType(x.shape, x.dtype) for x in arrays]))
+
+
 def assert_close(actual, expected, label="", tolerance=None):
     """Equal types, and equal values within the dtype's tolerance of the largest finite one."""
     actual, expected = np.asarray(actual), np.asarray(expected)
@@ -65,9 +76,9 @@ def check_stages(function, arguments, target, tolerance=None):
     compiled = compile_for(function, target)
     expected = outcome(lambda copies: run(function, copies))
     found = {}
-    for name, stage in compiled.stages.items():
-        verify(stage)
-        found[name] = outcome(lambda copies, stage=stage: run(stage, copies))
+    for name, program in compiled.stages.items():
+        verify(program)
+        found[name] = outcome(lambda copies, program=program: run(program, copies))
     found["native"] = outcome(lambda copies: compiled.executable.run(*copies))
     for name, arrays in found.items():
         for at, (actual, wanted) in enumerate(zip(arrays, expected, strict=True)):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from stage_checks import avx2_target, check_stages, cramped_target, host_target, wide_target
 
-from lamina.compiler.groups.cost import Tiling, TilingSearch
+from lamina.compiler.groups.search import Tiling, TilingSearch
 from lamina.compiler.pipeline import run_passes
 from lamina.targets.cpu.machine import machine_for
 from lamina.targets.cpu.program import write_program

@@ -41,6 +41,8 @@ class Hardware:
     matmul_rows: int
     matmul_column_bytes: int
     """With `matmul_rows`, the block of a product that is computed at once."""
+    matmul_unpacked_rows: int
+    """With more rows than this, a product first copies its right operand into local memory."""
     matmul_depth: int
     """How much of a product's summed axis has to be in local memory at a time."""
 

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from lamina import primitives
 from lamina.compiler.groups.clusters import form_groups
-from lamina.compiler.groups.cost import TilingSearch
 from lamina.compiler.groups.group import Group
+from lamina.compiler.groups.recompute import with_cheap_values_recomputed
+from lamina.compiler.groups.search import TilingSearch
 from lamina.compiler.groups.tiles import tile_regions
 from lamina.compiler.groups.views import with_private_views
 from lamina.compiler.subnets import HOST
@@ -34,7 +35,7 @@ class _Writer:
         self._new: dict[Value, Value] = {}
 
     def region_for(self, source: Region) -> Region:
-        source = with_private_views(source)
+        source = with_private_views(with_cheap_values_recomputed(source))
         self._new |= {x: self._region.add_argument(x.type) for x in source.arguments}
         for unit in form_groups(source, self._search):
             if isinstance(unit, Op):

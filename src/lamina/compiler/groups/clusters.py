@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from lamina import primitives
-from lamina.compiler.groups.cost import TilingSearch
 from lamina.compiler.groups.group import Group
+from lamina.compiler.groups.search import TilingSearch
 from lamina.compiler.groups.views import is_free
 from lamina.ir import Family, Op, Region, Value
 
@@ -90,7 +90,7 @@ class _Clusters:
                 continue
             if not all(may_feed(self._past_views(user)) for user in users):
                 continue
-            together = self._search.cycles(self.group(cluster.ops + target.ops))
+            together = self._search.best(self.group(cluster.ops + target.ops)).cycles
             if together <= self._cycles(cluster) + self._cycles(target):
                 self._absorb(target, cluster)
                 target.cycles = together
@@ -116,7 +116,7 @@ class _Clusters:
 
     def _cycles(self, cluster: _Cluster) -> float:
         if cluster.cycles is None:
-            cluster.cycles = self._search.cycles(self.group(cluster.ops))
+            cluster.cycles = self._search.best(self.group(cluster.ops)).cycles
         return cluster.cycles
 
     def _absorb(self, target: _Cluster, cluster: _Cluster) -> None:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
@@ -13,6 +13,9 @@ from lamina.ir import Access, IndexMap, Op, Value
 
 LoopAxis: TypeAlias = tuple[Op, int]
 """An axis of an op's result, or, numbered after those, one that the op sums away."""
+
+
+_Ratio: TypeAlias = int | Fraction
 
 
 class Read(NamedTuple):
@@ -65,18 +68,23 @@ class Group:
         self.outputs = [value for value in self.producer if value in needed_outside]
 
     def structure(self) -> Hashable:
-        """Equal for groups that differ only in their data."""
+        """Equal for groups that differ only in their data, and in where they slice their inputs."""
         number = {value: at for at, value in enumerate([*self.inputs, *self.producer])}
         ops = [
             (
                 op.primitive,
                 *[number[operand] for operand in op.operands],
-                *(() if op.primitive is primitives.constant else op.attrs.values()),
+                *self._telling_attributes(op),
                 op.result.type,
             )
             for op in self.ops
         ]
         return (*ops, *[x.type for x in self.inputs], *[number[x] for x in self.outputs])
+
+    def _telling_attributes(self, op: Op) -> Iterable[Hashable]:
+        if op.primitive is primitives.slice and op.operands[0] not in self.producer:
+            return op.attrs["steps"]  # type: ignore[no-any-return]
+        return () if op.primitive is primitives.constant else op.attrs.values()
 
     @cached_property
     def maps(self) -> dict[Op, IndexMap]:
@@ -91,16 +99,16 @@ class Group:
     @cached_property
     def dimensions(self) -> list[Dimension]:
         """Every way to cut the group, in the order of the last op's axes."""
-        links: dict[LoopAxis, list[tuple[LoopAxis, Fraction]]] = defaultdict(list)
+        links: dict[LoopAxis, list[tuple[LoopAxis, _Ratio]]] = defaultdict(list)
         reads: list[Read] = []
         whole = set(self._indivisible())
         for op in reversed(self.ops):
             for read in self._reads(op, whole):
                 reads.append(read)
                 if producer := self.producer.get(read.operand):
-                    ratio = Fraction(read.access.stride, read.access.divisor)
+                    ratio = _ratio(read.access.stride, read.access.divisor)
                     links[op, read.access.axis].append(((producer, read.axis), ratio))
-                    links[producer, read.axis].append(((op, read.access.axis), 1 / ratio))
+                    links[producer, read.axis].append(((op, read.access.axis), _ratio(1, ratio)))
         found, seen = [], set[LoopAxis]()
         for value in reversed(self.outputs):
             op = self.producer[value]
@@ -132,10 +140,10 @@ class Group:
                 if producer and not (access and follows and access.stride > 0):
                     whole.add((producer, axis))
 
-    def _dimension(self, ratios: dict[LoopAxis, Fraction], reads: list[Read]) -> Dimension:
+    def _dimension(self, ratios: dict[LoopAxis, _Ratio], reads: list[Read]) -> Dimension:
         reads = [read for read in reads if (read.op, read.access.axis) in ratios]
         # One unit has to be a whole number of elements, and of each reshape's blocks.
-        blocks = [ratios[read.op, read.access.axis] / read.access.divisor for read in reads]
+        blocks = [_ratio(ratios[r.op, r.access.axis], r.access.divisor) for r in reads]
         factor = math.lcm(*(ratio.denominator for ratio in [*ratios.values(), *blocks]))
         dimension = Dimension({axis: int(r * factor) for axis, r in ratios.items()}, reads)
         axis_of = dict(ratios.keys())
@@ -148,15 +156,20 @@ class Group:
         return dimension
 
 
+def _ratio(numerator: _Ratio, denominator: _Ratio) -> _Ratio:
+    """A plain integer where possible: fractions would take most of this pass's time."""
+    return numerator if denominator == 1 else Fraction(numerator, denominator)
+
+
 def _spread(
-    start: LoopAxis, links: dict[LoopAxis, list[tuple[LoopAxis, Fraction]]]
-) -> tuple[dict[LoopAxis, Fraction], bool]:
+    start: LoopAxis, links: dict[LoopAxis, list[tuple[LoopAxis, _Ratio]]]
+) -> tuple[dict[LoopAxis, _Ratio], bool]:
     """All axes linked to `start`, with their scale against it; and whether all paths agree."""
-    scales, pending, consistent = {start: Fraction(1)}, [start], True
+    scales, pending, consistent = dict[LoopAxis, _Ratio]({start: 1}), [start], True
     while pending:
         axis = pending.pop()
         for other, ratio in links[axis]:
-            scale = scales[axis] if ratio == 1 else scales[axis] * ratio
+            scale = scales[axis] * ratio
             if other not in scales:
                 scales[other] = scale
                 pending.append(other)

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from lamina import primitives
-from lamina.compiler.groups.cost import Tiling
 from lamina.compiler.groups.group import Dimension, Group, Read
+from lamina.compiler.groups.search import Tiling
 from lamina.compiler.groups.spans import Run, Span, runs
 from lamina.compiler.simplify.dead_code import without_dead_code
 from lamina.ir import Op, Primitive, Region, Shape, TensorType, Value

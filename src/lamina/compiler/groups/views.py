@@ -1,11 +1,15 @@
 """Gives each op its own copy of the operands that cost nothing to make again."""
 
+from collections import Counter
+
 from lamina import primitives
-from lamina.compiler.simplify.movement import may_copy
+from lamina.compiler.simplify.movement import may_copy, turns_rows
 from lamina.ir import Family, Op, Region, Value
 
 # A longer chain of views is computed once, so that copying chains stays linear in the program.
 _LONGEST_CHAIN = 8
+# A transposed weight that more products use, as in an unrolled loop, is transposed once for all.
+_MOST_SEPARATE_TRANSPOSES = 3
 
 
 def is_free(op: Op) -> bool:
@@ -22,6 +26,7 @@ def with_private_views(source: Region) -> Region:
     region = Region()
     new = {argument: region.add_argument(argument.type) for argument in source.arguments}
     chain_length: dict[Value, int] = {}
+    products = Counter(op.operands[1] for op in source.ops if op.primitive is primitives.matmul)
 
     def copy(op: Op) -> Op:
         made = {x: name(x) for x in dict.fromkeys(op.operands)}
@@ -34,7 +39,8 @@ def with_private_views(source: Region) -> Region:
 
     for op in source.ops:
         length = 1 + sum(chain_length.get(operand, 0) for operand in op.operands)
-        if length <= _LONGEST_CHAIN and is_free(op):
+        is_shared = turns_rows(op) and products[op.result] > _MOST_SEPARATE_TRANSPOSES
+        if length <= _LONGEST_CHAIN and is_free(op) and not is_shared:
             chain_length[op.result] = length
         else:
             new.update(zip(op.results, copy(op).results, strict=True))

@@ -22,6 +22,14 @@ def may_copy(op: Op) -> bool:
     return strides is None
 
 
+def turns_rows(op: Op) -> bool:
+    """Whether a transpose moves the last axis, so that reading it in vectors takes shuffles."""
+    return (
+        op.primitive is primitives.transpose
+        and op.attrs["permutation"][-1] != len(op.result.shape) - 1
+    )
+
+
 def simplify_view(emitter: Emitter, op: Op) -> Value | None:
     """Drop a view that changes nothing, and join it with the op before it where possible."""
     (x,) = op.operands

@@ -109,12 +109,17 @@ class Scope(Emitter):
             return value
         key, op = ("outer", value), value.op
         if key not in self._known:
-            if op and (op.primitive.family is Family.CREATION or _is_plain_view(op)):
+            if op and (op.primitive.family is Family.CREATION or self._is_free_view(op)):
                 self._known[key] = self._append(op.primitive, op.operands, op.attrs).result
             else:
                 self._known[key] = self._captured[value] = Value(value.type)
                 self._own.add(self._known[key])
         return self._known[key]
+
+    def _is_free_view(self, op: Op) -> bool:
+        if op.primitive.family is not Family.VIEW or movement.may_copy(op):
+            return False
+        return not (self._is_loop and movement.turns_rows(op))
 
     def _branch(
         self, flag: Value, operands: list[Value], regions: Sequence[Region]
@@ -158,10 +163,6 @@ def _inlining(region: Region, fixed: list[Value]) -> Body:
 
 def _can_fail(primitive: Primitive) -> bool:
     return primitive is primitives.wrap_index or primitive.family is Family.HOST
-
-
-def _is_plain_view(op: Op) -> bool:
-    return op.primitive.family is Family.VIEW and not movement.may_copy(op)
 
 
 def _key(primitive: Primitive, operands: Sequence[Value], attrs: Attributes) -> Hashable:

@@ -1,5 +1,7 @@
 """The text of one LLVM module. Functions with the same body are defined once."""
 
+from collections.abc import Hashable
+
 from lamina.targets.cpu.builder import Builder
 from lamina.targets.cpu.machine import Machine
 
@@ -9,6 +11,8 @@ class Module:
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
+        self.known: dict[Hashable, str] = {}
+        """Functions by a description, which spares writing the text of one that is here."""
         self._declarations: set[str] = set()
         self._names: dict[tuple[str, str], str] = {}
 

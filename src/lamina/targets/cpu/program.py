@@ -20,6 +20,7 @@ ENTRY = "main"
 HOST_FAILED = 1
 """The status after a callback has failed. It has kept its exception."""
 _INTERRUPTED = -1
+_PAGE = 4096
 _LARGEST_STACK_ARENA = 32 * 2**10
 # A loop looks for Ctrl-C after touching about this many bytes: every few milliseconds.
 _BYTES_BETWEEN_POLLS = 2**24
@@ -60,6 +61,11 @@ class _Address(NamedTuple):
 def write_program(planned: Function, machine: Machine) -> Program:
     """Generate the code for a function at the planned stage."""
     return _Writer(planned, machine).write()
+
+
+def _apart(scratch_bytes: int) -> int:
+    """Whole pages and a spare one, or a core's prefetcher would take its neighbour's lines."""
+    return scratch_bytes and (-(-scratch_bytes // _PAGE) + 1) * _PAGE
 
 
 class _Writer:
@@ -208,14 +214,15 @@ class _Writer:
         for output in written_by(op):
             self._note_write(output)
         self._touched_bytes += sum(operand.type.nbytes for operand in op.operands)
-        program.scratch_bytes = max(program.scratch_bytes, kernel.scratch_bytes)
+        stride = _apart(kernel.scratch_bytes) if op.attrs["parallel"] else kernel.scratch_bytes
+        program.scratch_bytes = max(program.scratch_bytes, stride)
         table = self._module.table([word for x in op.operands for word in self._addresses[x]])
         builder.statement(f"store ptr {table}, ptr {builder.offset('%launch', 8)}")
         scratch = self._pointer(_Address(_SCRATCH_SLOT))
         if op.attrs["parallel"]:
             program.is_parallel = True
             arguments = [("ptr", kernel.name), ("ptr", "%launch"), ("i64", str(kernel.tiles))]
-            arguments += [("ptr", scratch), ("i64", str(kernel.scratch_bytes))]
+            arguments += [("ptr", scratch), ("i64", str(stride))]
             builder.call("void", "lamina_parallel", *arguments)
         else:
             builder.statement(f"call void {kernel.name}(ptr %launch, ptr {scratch}, ptr null)")

@@ -5,7 +5,7 @@ from lamina.compiler.target import Executable, Hardware
 from lamina.ir import Family, Function, Op, dtypes
 from lamina.targets.cpu.elementwise import SUPPORTED
 from lamina.targets.cpu.executable import CpuExecutable
-from lamina.targets.cpu.kernels.products import DEEPEST_PASS, register_block
+from lamina.targets.cpu.kernels.products import DEEPEST_PASS, MOST_UNPACKED_ROWS, register_block
 from lamina.targets.cpu.machine import Machine
 
 
@@ -24,6 +24,7 @@ class CpuTarget:
             fastest_bytes=machine.l1_bytes,
             matmul_rows=rows,
             matmul_column_bytes=vectors * machine.vector_bytes,
+            matmul_unpacked_rows=MOST_UNPACKED_ROWS,
             matmul_depth=DEEPEST_PASS,
         )
 

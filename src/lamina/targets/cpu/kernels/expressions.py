@@ -6,6 +6,7 @@ which is how transposes, slices and broadcasts come to cost nothing.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
@@ -34,6 +35,11 @@ class Memory:
     """Which operand, or which grid axis; for scratch memory, how many elements."""
     moves: Shape = ()
     """By how many elements it moves for a step along each grid axis."""
+
+    def period(self, grid: Shape) -> int:
+        """For how many consecutive tiles it stays where it is."""
+        moving = [axis for axis, move in enumerate(self.moves) if move]
+        return math.prod(grid[max(moving, default=-1) + 1 :])
 
 
 class Lookup(NamedTuple):

@@ -5,17 +5,15 @@ operand, runs only when the thread comes to a tile where its inputs have moved.
 """
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from lamina.compiler.arena import Lifetime, assign_offsets
 from lamina.ir import Op, Shape
 from lamina.targets.cpu.builder import Builder
-from lamina.targets.cpu.kernels.expressions import CheckedIndex, Home, Memory, nodes
-from lamina.targets.cpu.kernels.loops import write_nest
-from lamina.targets.cpu.kernels.products import schedule_product
-from lamina.targets.cpu.kernels.schedule import Scheduled, schedule
+from lamina.targets.cpu.kernels.calls import Call, nest_calls
+from lamina.targets.cpu.kernels.expressions import Home, Memory
+from lamina.targets.cpu.kernels.prefetch import add_prefetches
 from lamina.targets.cpu.kernels.tile import tile_nests
 from lamina.targets.cpu.module import Module
 
@@ -35,19 +33,11 @@ class Kernel(NamedTuple):
     scratch_bytes: int
 
 
-class _Call(NamedTuple):
-    """A nest's function, with the memory and the first element for each of its pointers."""
-
-    name: str
-    arguments: dict[Memory, int]
-    written: set[Memory]
-
-
 class _Part(NamedTuple):
     """One region of the tile loop."""
 
     grid: Shape
-    calls: list[_Call]
+    calls: list[Call]
 
 
 def write_kernel(module: Module, loop: Op, fault_site: Callable[[Op], int]) -> Kernel:
@@ -55,49 +45,19 @@ def write_kernel(module: Module, loop: Op, fault_site: Callable[[Op], int]) -> K
     numbers = [loop.operands.index(operand) for operand in loop.operands]
     parts = []
     for region, grid in zip(loop.regions, loop.attrs["grids"], strict=True):
-        plans = [
-            plan
-            for nest in tile_nests(region, numbers, fault_site)
-            for plan in (schedule_product if nest.is_product else schedule)(nest, module.machine)
-        ]
-        parts.append(_Part(grid, _calls(module, plans)))
+        nests = tile_nests(region, numbers, fault_site)
+        if sum(operand.type.nbytes for operand in loop.operands) > 4 * module.machine.l2_bytes:
+            add_prefetches(nests, grid)
+        parts.append(_Part(grid, nest_calls(module, nests, grid)))
     writer = _Writer(Builder(module.machine), loop.attrs["parallel"])
     tiles = writer.write(parts)
     name = module.define("group", "ptr %launch, ptr %scratch, ptr %cursor", writer.builder)
     return Kernel(name, tiles, writer.scratch_bytes)
 
 
-def _calls(module: Module, plans: Sequence[Scheduled]) -> list[_Call]:
-    touched = [plan.nest.writes() + plan.nest.reads() for plan in plans]
-    users: dict[Memory, set[int]] = defaultdict(set)
-    for at, places in enumerate(touched):
-        for place in places:
-            users[place.memory].add(at)
-    calls = []
-    for plan, places in zip(plans, touched, strict=True):
-        arguments: dict[Memory, int] = {}
-        for memory, offset, *_ in places:
-            if memory.home is not Home.SCRATCH or len(users[memory]) > 1 or plan.nest.sequential:
-                arguments.setdefault(memory, offset)
-        parts = nodes(*plan.nest.inner_values(), *plan.nest.outer_values())
-        arguments |= {node.record: 0 for node in parts if isinstance(node, CheckedIndex)}
-        builder = Builder(module.machine)
-        pointers = {
-            memory: (f"%p{at}", first) for at, (memory, first) in enumerate(arguments.items())
-        }
-        write_nest(builder, plan, pointers)
-        parameters = ", ".join(f"ptr noalias {name}" for name, _ in pointers.values())
-        written = {place.memory for place in plan.nest.writes()} & arguments.keys()
-        calls.append(_Call(module.define("nest", parameters, builder), arguments, written))
-    return calls
-
-
 def _periods(part: _Part) -> list[int]:
     """For each call, for how many consecutive tiles its results stay the same."""
-    period: dict[Memory, int] = {}
-    for memory in {memory for call in part.calls for memory in call.arguments}:
-        moving = [axis for axis, move in enumerate(memory.moves) if move]
-        period[memory] = math.prod(part.grid[max(moving, default=-1) + 1 :])
+    period = {memory: memory.period(part.grid) for call in part.calls for memory in call.arguments}
     for call in part.calls:
         period |= {memory: 1 for memory in call.written if memory.home is Home.OPERAND}
     while True:
@@ -114,7 +74,7 @@ def _periods(part: _Part) -> list[int]:
 
 
 def _scratch_offsets(
-    calls: Sequence[_Call], periods: Sequence[int]
+    calls: Sequence[Call], periods: Sequence[int]
 ) -> tuple[dict[Memory, int], int]:
     lifetimes: dict[Memory, Lifetime] = {}
     for at, (call, period) in enumerate(zip(calls, periods, strict=True)):

@@ -18,6 +18,8 @@ from lamina.targets.cpu.kernels.expressions import (
 from lamina.targets.cpu.kernels.nests import Reduce, Store
 from lamina.targets.cpu.kernels.schedule import Scheduled
 
+_CACHE_LINE = 64
+_READ_INTO_L2 = ("i32", "0"), ("i32", "2"), ("i32", "1")
 _Totals = dict[tuple[int, Point], Vector]
 """An accumulator for each reduction and each of its points in the register block."""
 
@@ -83,6 +85,7 @@ class _Loops:
         if len(self._at.levels) < self._kept:
             return self._next_loop({}, self.kept_loops)
         if not self._nest.reductions:
+            self._prefetch()
             self._run(self._nest.body)
             return {}
         totals = self._reduced_loops(self._initial_totals())
@@ -91,6 +94,16 @@ class _Loops:
             self._at.store(each.place, found)
         self._run(self._nest.epilogue)
         return {}
+
+    def _prefetch(self) -> None:
+        axis = self._plan.vector_axis
+        for place in self._nest.prefetches:
+            if axis is None or place.strides[axis] != 1:
+                continue
+            for point in self._at.points(self._at.axes(place)):
+                if point[axis] * place.dtype.itemsize % _CACHE_LINE == 0:
+                    address = ("ptr", self._at.address(place, point))
+                    self._builder.call("void", "llvm.prefetch.p0", address, *_READ_INTO_L2)
 
     def _run(self, stores: Sequence[Store]) -> None:
         for place, value in stores:
@@ -118,6 +131,7 @@ class _Loops:
     def _reduced_loops(self, totals: _Totals) -> _Totals:
         if len(self._at.levels) < len(self._nest.shape):
             return self._next_loop(totals, self._reduced_loops)
+        self._prefetch()
         self._run(self._nest.body)
         totals, kept, axis = dict(totals), self._kept, self._plan.vector_axis
         # One step of the sum at a time, so that a product needs registers for one step's operands.

@@ -55,6 +55,7 @@ class Nest:
     sequential: frozenset[int] = frozenset()
     """Axes whose steps depend on each other through memory."""
     is_product: bool = False
+    prefetches: list[Place] = field(default_factory=list)
 
     @property
     def kept(self) -> list[int]:
@@ -81,7 +82,9 @@ class Nest:
         return places(*self.inner_values(), *self.outer_values())
 
     def leaf_strides(self) -> set[Shape]:
-        everything = nodes(*self.inner_values(), *self.outer_values(), *self.writes())
+        everything = nodes(
+            *self.inner_values(), *self.outer_values(), *self.writes(), *self.prefetches
+        )
         return {node.strides for node in everything if isinstance(node, Place | Counter)}
 
     def relaid(self, shape: Shape, relayout: Relayout, origins: list[int | None]) -> Nest:
@@ -102,6 +105,7 @@ class Nest:
             frozenset(at for at, axis in enumerate(origins) if axis in self.reduced),
             frozenset(at for at, axis in enumerate(origins) if axis in self.sequential),
             self.is_product,
+            [cast(Place, move(place)) for place in self.prefetches],
         )
 
     def over(self, axes: list[int]) -> Nest:

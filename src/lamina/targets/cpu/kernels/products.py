@@ -8,10 +8,16 @@ import math
 from dataclasses import replace
 from typing import cast
 
-from lamina.ir import TensorType
-from lamina.targets.cpu.kernels.expressions import Apply, Expression, Place
+from lamina.ir import Shape, TensorType
+from lamina.targets.cpu.kernels.expressions import Apply, Expression, Home, Place
 from lamina.targets.cpu.kernels.nests import Nest, Store
-from lamina.targets.cpu.kernels.schedule import Scheduled, axes_of, lanes_for, schedule
+from lamina.targets.cpu.kernels.schedule import (
+    Scheduled,
+    axes_of,
+    in_row_blocks,
+    lanes_for,
+    schedule,
+)
 from lamina.targets.cpu.kernels.tile import scratch
 from lamina.targets.cpu.machine import Machine
 
@@ -20,7 +26,12 @@ DEEPEST_PASS = 1024
 # More rows than a cache has ways would evict each other when their stride is a power of two.
 _MOST_ROWS = 8
 _FEWEST_ROWS = 5
-"""With fewer, no element of the wide factor is used often enough to pay for packing."""
+"""With fewer, a product is scheduled as any other sum is."""
+MOST_UNPACKED_ROWS = 32
+"""Up to here, no element of the wide factor is used often enough to pay for packing."""
+# Rows of a band. Twice as many are a little quicker, unless they all fall into the same cache sets.
+_STREAMED_DEPTH = 8
+_ALIASING_STRIDE = 1024
 
 
 def register_block(machine: Machine, vectors: int = 0) -> tuple[int, int]:
@@ -29,7 +40,7 @@ def register_block(machine: Machine, vectors: int = 0) -> tuple[int, int]:
     return min((machine.vector_registers - vectors - 1) // vectors, _MOST_ROWS), vectors
 
 
-def schedule_product(nest: Nest, machine: Machine) -> list[Scheduled]:
+def schedule_product(nest: Nest, grid: Shape, machine: Machine) -> list[Scheduled]:
     """The nests that pack the factors and multiply them. The summed axis is the last."""
     nest = nest.merged()
     left, right = map(axes_of, _factors(nest))
@@ -46,7 +57,10 @@ def schedule_product(nest: Nest, machine: Machine) -> list[Scheduled]:
     row = max(reversed(rows), key=lambda axis: min(nest.shape[axis], 4 * _MOST_ROWS))
     outer = [axis for axis in nest.kept if axis not in (row, columns[-1])]
     nest = nest.over([*outer, row, columns[-1], len(nest.shape) - 1])
-    return [each for part in _passes(nest) for each in _one_pass(part, lanes, machine)]
+    if _is_worth_streaming(nest, grid, machine):
+        return _streamed(nest, lanes, machine)
+    parts = [each for part in _passes(nest) for each in _in_panels(part, lanes, machine)]
+    return [each for part in parts for each in _packed_product(part, lanes, machine)]
 
 
 def _factors(nest: Nest) -> tuple[Expression, ...]:
@@ -90,50 +104,68 @@ def _passes(nest: Nest) -> list[Nest]:
     return passes
 
 
-def _one_pass(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:
-    """Whole panels, then a narrower one. The last three axes are rows, columns and depth."""
+def _in_panels(nest: Nest, lanes: int, machine: Machine) -> list[Nest]:
+    """Whole panels, then a narrower one, with last axes: rows, panels, columns in one, depth."""
     column = len(nest.shape) - 2
     panel, width = register_block(machine)[1] * lanes, nest.shape[column]
     whole = width // panel * panel
     parts = [nest.split(column, panel)] if whole else []
     if whole < width:
         parts.append(nest.part(column, whole, width - whole).split(column, width - whole))
-    return [each for part in parts for each in _panels(part, lanes, machine)]
+    return parts
 
 
-def _panels(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:
-    """The last four axes are rows, panels, the columns of a panel, and depth."""
-    row, _, column, depth = range(len(nest.shape) - 4, len(nest.shape))
+def _in_registers(nest: Nest, row: int, lanes: int, machine: Machine) -> Scheduled:
+    """The last two axes are the columns of a panel, and depth."""
+    column = len(nest.shape) - 2
     rows, vectors = register_block(machine, -(-nest.shape[column] // lanes))
-    narrow, wide = _factors(nest)
-    packing: list[Scheduled] = []
-    if not _lies_well(nest, wide, rows, machine):
-        order = [*sorted(axes_of(wide) - {column, depth}), depth, column]
-        wide, packing = _packed(nest, wide, order, machine)
-    nest = _with_factors(nest, (narrow, wide))
-    blocks = [1] * len(nest.shape)
-    blocks[row], blocks[column], blocks[depth] = rows, vectors * lanes, 2
-    stores_across = nest.reductions[0].place.strides[column] != 1
-    partner = row if stores_across and nest.reductions[0].place.strides[row] == 1 else None
-    return [*packing, Scheduled(nest, tuple(blocks), column, lanes, partner)]
+    blocks = [*[1] * column, vectors * lanes, 2]
+    blocks[row] = rows
+    strides = nest.reductions[0].place.strides
+    partner = row if strides[column] != 1 and strides[row] == 1 else None
+    return Scheduled(nest, tuple(blocks), column, lanes, partner)
 
 
-def _lies_well(nest: Nest, wide: Expression, rows: int, machine: Machine) -> bool:
-    """Whether a factor is in vectors already, and is small or used only once."""
+def _span(nest: Nest, wide: Expression) -> float:
+    """The bytes that one panel of the wide factor stretches over, if it is in vectors already."""
     if not isinstance(wide, Place) or wide.strides[-2] != 1:
-        return False
-    uses = math.prod(
-        size for size, stride in zip(nest.shape, wide.strides, strict=True) if not stride
-    )
-    span = nest.shape[-1] * abs(wide.strides[-1]) * wide.dtype.itemsize
-    return span <= machine.l1_bytes // 2 or (uses <= rows and span <= machine.l2_bytes)
+        return math.inf
+    return nest.shape[-1] * abs(wide.strides[-1]) * wide.dtype.itemsize
 
 
-def _packed(
-    nest: Nest, factor: Expression, order: list[int], machine: Machine
-) -> tuple[Place, list[Scheduled]]:
-    """A copy of a factor, row-major over the axes in `order`, and the nests that make it."""
-    copy = scratch(TensorType(tuple(nest.shape[axis] for axis in order), factor.dtype))
-    strides = dict(zip(order, copy.strides, strict=True))
-    copy = copy._replace(strides=tuple(strides.get(axis, 0) for axis in range(len(nest.shape))))
-    return copy, schedule(Nest(nest.shape, [Store(copy, factor)]).over(order), machine)
+def _is_worth_streaming(nest: Nest, grid: Shape, machine: Machine) -> bool:
+    wide = _factors(nest)[1]
+    uses = math.prod(size for axis, size in enumerate(nest.shape) if axis not in axes_of(wide))
+    if isinstance(wide, Place) and wide.memory.home is Home.OPERAND:
+        uses *= wide.memory.period(grid)
+    is_large = machine.l1_bytes < _span(nest, wide) < math.inf
+    return is_large and uses <= MOST_UNPACKED_ROWS and nest.shape[-1] >= 4 * _STREAMED_DEPTH
+
+
+def _streamed(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:
+    """For few rows: read the wide factor once, where it lies, a band of its rows at a time."""
+    collides = _span(nest, _factors(nest)[1]) / nest.shape[-1] % _ALIASING_STRIDE == 0
+    start, bands, *rest, finish = in_row_blocks(nest, _STREAMED_DEPTH * (1 if collides else 2))
+    *outer, row, column, band, depth = range(len(bands.shape))
+    plans = schedule(start, machine)
+    for whole in [bands.over([*outer, band, row, column, depth]), *rest]:
+        for part in _in_panels(whole, lanes, machine):
+            *outer, row, panel, column, depth = range(len(part.shape))
+            wide = cast(Place, _factors(part)[1])
+            part.prefetches = [wide._replace(offset=wide.offset + 2 * wide.strides[panel])]
+            part = part.over([*outer, panel, row, column, depth])
+            plans.append(_in_registers(part, len(outer) + 1, lanes, machine))
+    return plans + schedule(finish, machine)
+
+
+def _packed_product(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:
+    row, _, column, depth = range(len(nest.shape) - 4, len(nest.shape))
+    narrow, wide = _factors(nest)
+    if _span(nest, wide) <= machine.l1_bytes:
+        return [_in_registers(nest, row, lanes, machine)]
+    order = [*sorted(axes_of(wide) - {column, depth}), depth, column]
+    panels = scratch(TensorType(tuple(nest.shape[axis] for axis in order), wide.dtype))
+    strides = dict(zip(order, panels.strides, strict=True))
+    panels = panels._replace(strides=tuple(strides.get(axis, 0) for axis in range(depth + 1)))
+    packing = schedule(Nest(nest.shape, [Store(panels, wide)]).over(order), machine)
+    return [*packing, _in_registers(_with_factors(nest, (narrow, panels)), row, lanes, machine)]

@@ -58,7 +58,7 @@ def schedule(nest: Nest, machine: Machine) -> list[Scheduled]:
     plan = _Plan(nest, lanes_for(nest, machine))
     if not plan.walks_columns():
         return [plan.scheduled(machine)]
-    parts = _row_blocks(nest)
+    parts = in_row_blocks(nest, _STREAMS)
     return [_Plan(part, plan.width).scheduled(machine) for part in parts]
 
 
@@ -76,7 +76,7 @@ def _in_memory_order(nest: Nest) -> Nest:
     return nest.over(sorted(range(len(strides)), key=lambda at: -abs(strides[at]) or -math.inf))
 
 
-def _row_blocks(nest: Nest) -> list[Nest]:
+def in_row_blocks(nest: Nest, rows: int) -> list[Nest]:
     """A reduction down columns as passes over a few rows each, with its totals in memory."""
     axis = max(nest.reduced)
     kept = TensorType(tuple(1 if at == axis else n for at, n in enumerate(nest.shape)), dtypes.BOOL)
@@ -90,8 +90,8 @@ def _row_blocks(nest: Nest) -> list[Nest]:
     start = Nest(kept.shape, [Store(total, each.initial) for each, total in pairs]).squeezed()
     carrying = [each._replace(place=total, initial=total) for each, total in pairs]
     passes = replace(nest, reductions=carrying, epilogue=[])
-    done = nest.shape[axis] // _STREAMS * _STREAMS
-    blocks = passes.split(axis, _STREAMS)
+    done = nest.shape[axis] // rows * rows
+    blocks = passes.split(axis, rows)
     blocks.reduced, blocks.sequential = frozenset({axis + 1}), frozenset({axis})
     rest = [passes.part(axis, done, nest.shape[axis] - done)] if done < nest.shape[axis] else []
     finish = Nest(kept.shape, [Store(each.place, total) for each, total in pairs] + nest.epilogue)
@@ -165,6 +165,9 @@ class _Plan:
             blocks[axis] = lanes
             if partner is None:
                 self._unroll(blocks, axis, machine)
+        elif len(nest.shape) > 1 and max(nest.sequential, default=0) == len(nest.shape) - 1:
+            # Each step waits for the one before, so several rows advance side by side.
+            blocks[-2] = 1 if len(blocks) - 2 in nest.sequential else 4
         order = [*nest.kept, *sorted(nest.reduced)]
         return Scheduled(
             nest.over(order),
@@ -183,7 +186,7 @@ class _Plan:
             return
         chains = max((8 if work <= 4 else 4 if work <= 8 else 2) // len(nest.reductions), 1)
         chains = min(chains, machine.vector_registers // 2)
-        if nest.is_product:
+        if not nest.body:
             for other in reversed(nest.kept):
                 shared = any(not p.strides[other] and p.strides[axis] for p in self._inner)
                 if other != axis and other not in nest.sequential and shared and chains > 1:

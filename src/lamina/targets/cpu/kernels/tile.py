@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from lamina import primitives
+from lamina.compiler.arena import aligned
 from lamina.ir import Attributes, Family, Op, Primitive, Region, Shape, TensorType, Value, dtypes
 from lamina.ir.strides import contiguous_strides
 from lamina.primitives.movement import inverse_permutation, view_layout
@@ -39,6 +40,7 @@ COMBINERS = {
     primitives.cumsum: "add",
     primitives.cumprod: "multiply",
 }
+_SHORTEST_PADDED_ROW = 64
 _UPDATES = (primitives.update_slice, primitives.scatter)
 
 
@@ -178,7 +180,14 @@ class _Tile:
         return _is_plain(expression) or isinstance(expression, Number | Counter)
 
     def _home(self, value: Value) -> Place:
-        return self._homes.get(value) or scratch(value.type)
+        if value in self._homes:
+            return self._homes[value]
+        is_sliced = all(user.primitive is primitives.slice for user in self._users[value])
+        if not is_sliced or len(value.shape) < 2 or value.shape[-1] < _SHORTEST_PADDED_ROW:
+            return scratch(value.type)
+        # A halo leaves rows of awkward length. Padded, they all start on a cache line.
+        row = aligned(value.shape[-1] * value.dtype.itemsize) // value.dtype.itemsize
+        return scratch(TensorType((*value.shape[:-1], row), value.dtype))
 
     def _settle(self, value: Value, expression: Expression) -> Place:
         place = self._home(value)
