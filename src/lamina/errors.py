@@ -55,7 +55,7 @@ class LaminaError(Exception):
         return type(self), (self.problem,), {**vars(self), "stack": []}
 
     # Functions that run eagerly have no common exit at which to call `present`.
-    @property  # type: ignore[override]
+    @property
     def __traceback__(self) -> TracebackType | None:
         return _users_part(_TRACEBACK.__get__(self))
 

@@ -120,7 +120,7 @@ def author_of_object(value: Any) -> Author:
         return _author_of_module(value.__name__)
     module = getattr(value, "__module__", None) or "builtins"
     # Classes that `exec` makes without a module name claim to be built in.
-    is_written_in_python = isinstance(value, type) and "__module__" in vars(value)
+    is_written_in_python = isinstance(value, type) and type(vars(value).get("__module__")) is str
     return (
         Author.USER if module == "builtins" and is_written_in_python else _author_of_module(module)
     )

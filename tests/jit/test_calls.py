@@ -152,7 +152,7 @@ def test_a_float_whose_value_is_needed_specialises(use):
 
 
 def test_floats_that_lead_to_the_same_decision_share_a_program():
-    f = lm.jit(lambda x, ratio: x[:, : int(3 * ratio)] * ratio)
+    f = lm.jit(lambda x, ratio: x[:, : math.floor(3 * ratio)] * ratio)
     for ratio in (0.7, 0.8, 0.9, 0.4):
         assert_allclose(f(A, ratio), A[:, : int(3 * ratio)] * ratio)
     (reason,) = lm.recompile_reasons(f)

@@ -165,7 +165,7 @@ class OnlyPositive(nn.Cell):
         super().__init__()
         self.weight = lm.Parameter(ones(2))
 
-    def construct(self, x):
+    def construct(self, x):  # noqa: RET503
         if x.sum() > 0:
             return x * self.weight
 

@@ -5,6 +5,7 @@ A scenario is source text, so that it also runs where Python has no source to sh
 
 import textwrap
 import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,162 +25,13 @@ class Box:
 def seen(): return None
 """
 
-# Each defines f(x), and change(n), which runs between calls.
-READS = {
-    "global": "k = 1\ndef f(x): return x * k\ndef change(n): global k; k = n",
-    "class": "def f(x): return x * Cfg.k\ndef change(n): Cfg.k = n",
-    "inherited": "c = Cfg()\ndef f(x): return x * c.k\ndef change(n): Cfg.k = n",
-    "shadowed": "c = Cfg()\ndef f(x): return x * c.k\ndef change(n): c.k = n",
-    "fresh instance": "def f(x): return x * Cfg().k\ndef change(n): Cfg.k = n",
-    "module": "m = types.ModuleType('m'); m.k = 1\ndef f(x): return x * m.k\ndef change(n): m.k = n",
-    "closure": """
-        def make():
-            k = 1
-            def f(x): return sum([x * k for _ in range(2)])
-            def change(n): nonlocal k; k = n
-            return f, change
-        f, change = make()""",
-    "closure of an operator": """
-        def make():
-            k = 1
-            class Scale:
-                def __mul__(self, x): return x * k
-            def change(n): nonlocal k; k = n
-            return Scale(), change
-        s, change = make()
-        def f(x): return s * x""",
-    "default": "def g(x, k=1): return x * k\ndef f(x): return g(x)\ndef change(n): g.__defaults__ = (n,)",
-    "mutable default": "d = [1]\ndef f(x, d=d): return x * d[0]\ndef change(n): d[0] = n",
-    "rebound function": "def g(x): return x\ndef f(x): return g(x)\ndef change(n): global g; g = lambda x: x * n",
-    "shadowed builtin": "def f(x): return abs(x)\ndef change(n): global abs; abs = lambda x: x * n",
-    "replaced method": """
-        class A:
-            def g(self, x): return x
-        a = A()
-        def f(x): return a.g(x)
-        def change(n): A.g = lambda self, x: x * n""",
-    "property": """
-        class A:
-            _k = 1
-            @property
-            def k(self): return self._k
-        a = A()
-        def f(x): return x * a.k
-        def change(n): a._k = n""",
-    "class and static methods": """
-        class A:
-            k = 1
-            @classmethod
-            def g(cls): return cls.k
-            @staticmethod
-            def h(): return Cfg.k
-        def f(x): return x * A().g() + A.h()
-        def change(n): setattr(A if n > 3 else Cfg, 'k', n)""",
-    "slots": "class A: __slots__ = ('k',)\na = A(); a.k = 1\ndef f(x): return x * a.k\ndef change(n): a.k = n",
-    "__getattr__": """
-        class A(dict):
-            def __getattr__(self, name): return self[name]
-        a = A(k=1)
-        def f(x): return x * a.k
-        def change(n): a['k'] = n""",
-    "getattr": "b = Box()\ndef f(x): return x * getattr(b, 'k', 1)\ndef change(n): b.k = n",
-    "hasattr": "b = Box()\ndef f(x): return x * hasattr(b, 'k')\ndef change(n): b.k = n",
-    "computed name": "b = Box(k1=1)\ndef f(x): return x * getattr(b, 'k' + str(len(x)))\ndef change(n): b.k1 = n",
-    "getattr of a result": "bs = [Box(), Box(k=1)]\ndef f(x): return x * getattr(bs[len(x) + 0], 'k')\ndef change(n): bs[1].k = n",
-    "attrgetter": "b = Box(k=1)\ndef f(x): return x * operator.attrgetter('k')(b)\ndef change(n): b.k = n",
-    "vars": "b = Box(k=1)\ndef f(x): return x * sum(vars(b).values())\ndef change(n): b.j = n",
-    "globals()": "k = 1\ndef f(x): return x * globals()['k']\ndef change(n): global k; k = n",
-    "returned object": "b = Box(k=1)\ndef g(): return b\ndef f(x): return x * g().k\ndef change(n): b.k = n",
-    "nested entries": "d = {'a': [0, (1, Box(k=1))]}\ndef f(x): return x * d['a'][-1][1].k\ndef change(n): d['a'][1][1].k = n",
-    "last entry": "h = [1]\ndef f(x): return x * h[-1]\ndef change(n): h.append(n)",
-    "get": "d = {}\ndef f(x): return x * d.get('k', 1)\ndef change(n): d['k'] = n",
-    "set": "s = {1}\ndef f(x): return x * max(s)\ndef change(n): s.add(n)",
-    "long list": "h = list(range(100))\ndef f(x): return x * sum(h)\ndef change(n): h[50] = n",
-    "loop over objects": "bs = [Box(k=1), Box(k=1)]\ndef f(x): return sum(x * b.k for b in bs)\ndef change(n): bs[1].k = n",
-    "computed index": "bs = [Box(k=1), Box(k=1)]\ndef f(x): return x * bs[len(x) + 0].k\ndef change(n): bs[1].k = n",
-    "partial": "b = Box(k=1)\ng = functools.partial(lambda b, x: x * b.k, b)\ndef f(x): return g(x)\ndef change(n): b.k = n",
-    "bound method": "class A:\n    k = 1\n    def g(self): return self.k\na = A(); g = a.g\ndef f(x): return x * g()\ndef change(n): a.k = n",
-    "copy": "b = Box(k=1)\ndef f(x): return x * copy.copy(b).k\ndef change(n): b.k = n",
-    "dataclass": """
-        @dataclasses.dataclass
-        class A:
-            k: int = 1
-            j: int = 1
-        a = A()
-        def f(x): return x * dataclasses.replace(a, j=2).k
-        def change(n): a.k = n""",
-    "array": "a = numpy.ones(1, 'f')\ndef f(x): return x * (a * 2)\ndef change(n): a[0] = n",
-    "array entry": "a = numpy.ones(3, 'f')[::2]\ndef f(x): return x * a[1]\ndef change(n): a[1] = n",
-    "tensor shape": "t = Tensor([1])\ndef f(x): return x * len(t)\ndef change(n): global t; t = Tensor([1] * n)",
-    "through grad": "def g(x): return (x * x * Cfg.k).sum()\nf = lm.grad(g)\ndef change(n): Cfg.k = n",
-    "through jit": "g = lm.jit(lambda x: x * Cfg.k)\ndef f(x): return g(x)\ndef change(n): Cfg.k = n",
-    "child cell": """
-        class Gate(nn.Cell):
-            off = False
-            def construct(self, x): return x * x if self.off else x * x + 1
-        f = nn.SequentialCell(Gate(), Gate())
-        def change(n): f[1].off = n > 2""",
-    "frozen parameter": """
-        net = nn.Cell(); net.a = lm.Parameter([1.0]); net.b = lm.Parameter([2.0])
-        def f(x): return x * sum(net.trainable_params())
-        def change(n): net.b.requires_grad = n < 3""",
-    "import inside": "import sys\nm = sys.modules['scenario_settings'] = types.ModuleType('scenario_settings'); m.k = 1\ndef f(x):\n    from scenario_settings import k\n    return x * k\ndef change(n): m.k = n",
-    "environment": "os.environ['SCENARIO_K'] = '1'\ndef f(x): return x * int(os.getenv('SCENARIO_K'))\ndef change(n): os.environ['SCENARIO_K'] = str(n)",
-}
 
-# Each defines f(x), and seen(), which tells the state after a call.
-EFFECTS = {
-    "append and length": "b = Box(h=[])\ndef f(x): b.h.append(x); return x * len(b.h)\ndef seen(): return b.h",
-    "log": "h = []\ndef f(x): h.append({'y': x * 2})\ndef seen(): return [e['y'] for e in h]",
-    "counter": "b = Box(n=0)\ndef f(x): b.n += 1; return x * b.n\ndef seen(): return b.n, type(b.n)",
-    "counter as index": "b = Box(n=0, t=Tensor([0.0] * 9))\ndef f(x): b.t[b.n] = x[0]; b.n += 1\ndef seen(): return b.t",
-    "counter as bound": "b = Box(n=1)\ndef f(x): b.n += 1; return sum(x for _ in range(b.n))",
-    "decay": "k = 1.0\ndef f(x): global k; k *= 0.9; return x * k\ndef seen(): return k, type(k)",
-    "nonlocal": """
-        def make():
-            n = 0
-            def f(x): nonlocal n; n += 2; return x * n
-            return f, lambda: n
-        f, seen = make()""",
-    "class counter": "def f(x): Cfg.k += 1; return x * Cfg.k\ndef seen(): return Cfg.k",
-    "recurrent state": "b = Box(h=None)\ndef f(x): b.h = x if b.h is None else b.h * 2 + x; return b.h\ndef seen(): return b.h",
-    "tuple state": "b = Box(s=(Tensor([0.0]), Tensor([1.0])))\ndef f(x): h, c = b.s; b.s = (c, h + c + x)\ndef seen(): return list(b.s)",
-    "new attribute": "b = Box()\ndef f(x): b.last = x + 1\ndef seen(): return b.__dict__.pop('last')",
-    "same value again": "b = Box(on=True)\ndef f(x): b.on = True\ndef seen(): was, b.on = b.on, False; return was",
-    "setattr": "b = Box()\ndef f(x): setattr(b, 'y' + str(len(x)), x + 1)\ndef seen(): return b.y1",
-    "entry": "d = {'n': 0}\ndef f(x): d['y'] = x + 1; d['n'] += 1\ndef seen(): return d['y'], d['n']",
-    "pop": "h = [1, 2, 3, 4, 5, 6]\ndef f(x): return x * h.pop()\ndef seen(): return h",
-    "delete": "d = dict.fromkeys('abcdef')\ndef f(x): del d[next(iter(d))]\ndef seen(): return list(d)",
-    "deque": "q = collections.deque(maxlen=2)\ndef f(x): q.append(x * 2); return sum(q)\ndef seen(): return list(q)",
-    "defaultdict": "d = collections.defaultdict(list)\ndef f(x): d['a'].append(x + 1)\ndef seen(): return d['a']",
-    "lazy parameter": """
-        b = Box(w=None)
-        def f(x):
-            if b.w is None: b.w = lm.Parameter([1.0], name='w')
-            b.w += x
-        def seen(): return b.w, type(b.w), b.w.name""",
-    "cached property": """
-        class A:
-            @functools.cached_property
-            def t(self): return Tensor([2.0]) * 2
-        a = A()
-        def f(x): return x * a.t
-        def seen(): return a.t""",
-    "parameter assignment": """
-        class Mean(nn.Cell):
-            def __init__(self): self.m = lm.Parameter([0.0]); self.first = self.m
-            def construct(self, x): self.m = self.m * 0.5 + x
-        f = Mean()
-        def seen(): return f.m, f.m is f.first""",
-    "in a branch": """
-        b = Box(n=0, lr=1.0)
-        def f(x):
-            if x.sum() > 2:
-                b.n += 1
-                b.lr *= 0.5
-            return x * b.lr
-        def seen(): return b.n, b.lr""",
-}
+def scenarios(file):
+    sections = Path(__file__).with_name(file).read_text().split("\n## ")[1:]
+    return dict(section.split("\n", 1) for section in sections)
+
+
+READS, EFFECTS = scenarios("reads.txt"), scenarios("effects.txt")
 
 
 def plain(value):
@@ -341,5 +193,13 @@ def test_a_refusal_cannot_be_caught_and_hidden():
         except TypeError:
             return x
 
-    with pytest.raises(TraceError, match="lamina.numpy.random"):
+    with pytest.raises(TraceError, match=r"lamina\.numpy\.random"):
         lm.jit(f)(Tensor(1.0))
+
+
+@pytest.mark.parametrize("has_source", [True, False])
+def test_print_happens_on_each_call(has_source, tmp_path, capsys):
+    names = load("def f(x):\n    print('x is', x)", tmp_path if has_source else None)
+    compiled = lm.jit(names["f"])
+    compiled(Tensor(1)), compiled(Tensor(2))
+    assert capsys.readouterr().out == "x is 1\nx is 2\n" and "print" not in names

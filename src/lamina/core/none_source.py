@@ -66,7 +66,7 @@ def explain_none(stack: list[FrameType] | None = None) -> str:
 
 
 def present_with_none(error: Exception) -> None:
-    """`present` an error. If it is Python's own complaint about a None, say where that came from."""
+    """`present` an error. To Python's own complaint about a None, add where that came from."""
     is_pythons = type(error) in (TypeError, AttributeError) and not hasattr(error, "__notes__")
     if is_pythons and "NoneType" in str(error):
         unwound = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]

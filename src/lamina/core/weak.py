@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
@@ -45,6 +44,16 @@ def _on_value(function: Callable[..., Any], purpose: str) -> Any:
     return lambda self, *arguments: function(concrete(read(self), purpose).item(), *arguments)
 
 
+def _whole(primitive: Primitive, purpose: str) -> Any:
+    """A method that needs only a whole number near this one, which many floats share."""
+
+    def method(self: WeakNumber) -> int:
+        raw = bind(primitive, read(self)) if self.dtype == dtypes.FLOAT64 else read(self)
+        return int(concrete(raw, purpose))
+
+    return method
+
+
 class WeakNumber(Tensor):
     """Stands for a Python bool, int or float: immutable, and it takes the dtype that it meets."""
 
@@ -81,25 +90,25 @@ class WeakNumber(Tensor):
 
     __hash__ = _on_value(hash, "hash()")
     __round__ = _on_value(round, "round()")
-    __floor__ = _on_value(math.floor, "math.floor()")
-    __ceil__ = _on_value(math.ceil, "math.ceil()")
-    __trunc__ = _on_value(math.trunc, "math.trunc()")
+    __floor__ = _whole(primitives.floor, "math.floor()")
+    __ceil__ = _whole(primitives.ceil, "math.ceil()")
+    __trunc__ = __int__ = _whole(primitives.trunc, "int()")
     is_integer = _on_value(lambda number: float(number).is_integer(), "is_integer()")
 
     def _number(self) -> Raw:
         """The contents, with a bool counted as an int."""
         return convert(read(self), max(self.dtype, dtypes.INT64, key=_ORDER.index))
 
-    def __neg__(self) -> Tensor:
+    def __neg__(self) -> Any:
         return wrap_weak(bind(primitives.negative, self._number()))
 
-    def __pos__(self) -> Tensor:
+    def __pos__(self) -> Any:
         return wrap_weak(self._number())
 
-    def __abs__(self) -> Tensor:
+    def __abs__(self) -> Any:
         return wrap_weak(bind(primitives.absolute, self._number()))
 
-    def __invert__(self) -> Tensor:
+    def __invert__(self) -> Any:
         return wrap_weak(bind(primitives.invert, self._number()))
 
     def __copy__(self) -> WeakNumber:

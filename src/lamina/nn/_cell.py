@@ -207,8 +207,8 @@ def _checked_name(name: Any) -> str:
 def check_cell(value: Any, name: str) -> None:
     """Refuse anything but a Cell. `name` is what needed one."""
     if not isinstance(value, Cell):
-        is_class = isinstance(value, type)
+        given = f"the class {value.__name__}" if isinstance(value, type) else repr(value)
         raise DTypeError(
-            f"{name} needs a Cell, got {'the class ' + value.__name__ if is_class else repr(value)}",
+            f"{name} needs a Cell, got {given}",
             "pass an instance of a subclass of nn.Cell",
         )

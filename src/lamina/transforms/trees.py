@@ -18,7 +18,7 @@ _SETTINGS = ExitStack()
 _SETTINGS.enter_context(optree.dict_insertion_ordered(True, namespace=_NAMESPACE))
 
 
-def _rebuild_parameters(_: None, leaves: Iterable[Any]) -> tuple[Any, ...]:
+def _rebuild_parameters(_: object, leaves: Iterable[Any]) -> tuple[Any, ...]:
     items = tuple(leaves)
     return ParameterTuple(items) if all(isinstance(item, Parameter) for item in items) else items
 

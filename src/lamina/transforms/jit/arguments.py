@@ -100,7 +100,8 @@ class ArgumentReader:
         tensor = value if isinstance(value, Tensor) else wrap(native_array(value))
         variable, load = self._held(expression)
         data, kind = script.variable(), script.constant(type(tensor))
-        load += f"{data} = {variable}._data if type({variable}) is {kind} else array({variable})"
+        other = f"{variable} if type({variable}) is ndarray else array({variable})"
+        load += f"{data} = {variable}._data if type({variable}) is {kind} else {other}"
         script.guards.append(Guard(name, load, "", variable, values.describe(value), True))
         node = outside.nodes[id(tensor)] = Node(tensor, variable, name, is_argument=True)
         node.attributes = dict(values.instance_dict(tensor))

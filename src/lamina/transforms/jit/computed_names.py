@@ -4,6 +4,7 @@ import operator
 from types import FrameType
 from typing import Any
 
+from lamina.source import Author, author_of_frame
 from lamina.transforms.jit.outside import UNKNOWN, Outside, is_library
 from lamina.transforms.jit.places import Place
 from lamina.transforms.jit.values import CONTAINERS
@@ -36,11 +37,13 @@ class ComputedNames:
         for at, value in enumerate(stack):
             if value is globals:
                 self._outside.escape(self._outside.constant(frame.f_globals, "globals()").value)
+            elif value is id and author_of_frame(frame) is Author.USER:
+                self._outside.uses_identities = True
             elif type(value) in _FACTORIES or any(value is each for each in _FACTORIES):
                 self._has_factory = True
             elif id(value) in ACCESSORS or id(value) in _LISTERS:
                 holder = stack[at + 1] if at + 1 < len(stack) else UNKNOWN
-                # In `getattr(f(x), name)` and `getattr(items[i + 1], name)`, the object comes later.
+                # In `getattr(f(x), name)` and `getattr(items[i + 1], name)`, the object follows.
                 is_start = isinstance(holder, CONTAINERS) or type(holder).__name__ == "function"
                 if holder is UNKNOWN or is_start or is_library(holder):
                     self._open[frame] = id(value)

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from lamina.core.promotion import is_weak
 from lamina.errors import TraceError
 from lamina.transforms.jit import values
 from lamina.transforms.jit.outside import Outside
@@ -62,7 +63,7 @@ def counters(outside: Outside) -> set[str]:
     return {
         place.name
         for place in _changed_places(outside)
-        if type(place.before) is int and type(place.get()) is int
+        if type(place.before) is int and is_weak(place.get())
     }
 
 

@@ -31,7 +31,7 @@ class DynamicNumbers:
     def __init__(self, script: Script, trace: FunctionTrace, names: Collection[str]) -> None:
         self.script, self.trace, self._names = script, trace, names
         self.late: list[Place] = []
-        """Those first met inside a branch or loop, which would take a stand-in for an assignment."""
+        """Those first met inside a branch or loop, where a stand-in would count as a write."""
         self.early: dict[tuple[int, bool, Any], Place] = {}
 
     def install_early(self, places: Iterable[Place]) -> None:

@@ -42,6 +42,8 @@ class Outside:
         """With `shares_roots`, views derive from their roots; else each is an input of its own."""
         self.numbers, self.script, self.trace = numbers, numbers.script, numbers.trace
         self.nodes: dict[int, Node] = {}
+        self.uses_identities = False
+        """Whether the user's code called `id`, which tells look-alikes apart."""
         self.own_roots: set[int] = set()
         self.references: list[Any] = []
         """The objects that guards know only weakly."""
@@ -64,7 +66,18 @@ class Outside:
 
     def constant(self, value: Any, name: str) -> Node:
         """The node of an object that the script holds on to, such as a module's globals."""
-        return self.nodes.get(id(value)) or self._add(value, self.script.constant(value), name)
+        node = self.nodes.get(id(value))
+        if node is None:
+            node = self._add(value, self.script.constant(value), name, is_pinned=True)
+        self.pin(node)
+        return node
+
+    def pin(self, node: Node) -> None:
+        """Guard the identity of a tensor, container or record that is used as a key."""
+        if not node.is_pinned:
+            node.is_pinned = True
+            condition = f"{node.variable} is {self.script.constant(node.value)}"
+            self.require(node, condition, "another object")
 
     def reach(self, value: Any, expression: str, name: str, is_argument: bool = False) -> None:
         """Guard that `expression` still gives something as good as `value`."""
@@ -83,7 +96,8 @@ class Outside:
             guard.was = f"the same object as {known.name}"
         else:
             guard.condition = self._likeness(value, variable, is_argument)
-            self._add(value, variable, name, is_argument)
+            is_pinned = guard.condition.startswith(f"{variable} is ")
+            self._add(value, variable, name, is_pinned, is_argument)
 
     def _likeness(self, value: Any, variable: str, is_argument: bool) -> str:
         constant = self.script.constant
@@ -97,8 +111,12 @@ class Outside:
             return f"{variable} is {constant(weakref.ref(value))}() is not None"
         return f"{variable} is {constant(value)}"
 
-    def _add(self, value: Any, variable: str, name: str, is_argument: bool = False) -> Node:
-        node = self.nodes[id(value)] = Node(value, variable, name[-100:], is_argument)
+    def _add(
+        self, value: Any, variable: str, name: str, is_pinned: bool, is_argument: bool = False
+    ) -> Node:
+        node = self.nodes[id(value)] = Node(
+            value, variable, name[-100:], is_argument, is_pinned=is_pinned
+        )
         if isinstance(value, CONTAINERS):
             node.items = values.contents(value)
         if not isinstance(value, ModuleType):
@@ -163,7 +181,15 @@ class Outside:
         return place
 
     def _guard(self, place: Place, expression: str) -> None:
-        if not self.numbers.take(place, expression):
+        holder = place.node
+        if place.is_attribute:
+            is_immutable = place.key in _FIELDS.get(type(holder.value), ())
+        else:
+            is_immutable = isinstance(holder.value, tuple)
+        if holder.is_pinned and is_immutable:
+            if not is_atom(place.before):
+                self.constant(place.before, place.name)
+        elif not self.numbers.take(place, expression):
             self.reach(place.before, expression, place.name)
 
     def cells(self, name: str, value: Any) -> list[Place]:
@@ -243,7 +269,7 @@ class Outside:
             test = "tuple({}) == {}" if are_names else "same_items({}, {})"
             self.require(node, test.format(variable, constant(tuple(items))))
             self._escape_unguarded(items, f"a key of {node.name}")
-        else:
+        elif not (node.is_pinned and isinstance(node.value, tuple)):
             self.require(node, f"len({variable}) == {len(items)}")
 
     def _escape_container(self, node: Node) -> None:

@@ -35,6 +35,8 @@ class Node:
     attributes: dict[str, Any] = field(default_factory=dict)
     """Its own attributes at that time."""
     places: dict[tuple[bool, Any], Place] = field(default_factory=dict)
+    is_pinned: bool = False
+    """Whether the script gets this very object on each call, and not one that looks like it."""
     escaped: bool = False
     """Whether it went where its use cannot be followed, so that all of it may matter."""
     appended: bool = False

@@ -37,8 +37,9 @@ def rebuild(template: Any, items: Any, attributes: dict[str, Any]) -> Any:
     """An object like `template` with other contents. Its constructor does not run again."""
     if isinstance(template, tuple):
         return tuple.__new__(type(template), items)
+    kind: Any = type(template)
     is_container = isinstance(template, values.CONTAINERS)
-    made = copy.copy(template) if is_container else type(template).__new__(type(template))
+    made = copy.copy(template) if is_container else kind.__new__(kind)
     if is_container:
         values.refill(made, items)
     for name, value in attributes.items():
@@ -55,7 +56,7 @@ def _attributes(value: Any) -> dict[str, Any]:
 
 def _is_rebuilt(value: Any) -> bool:
     """Whether it is a plain Python object, which its attributes describe in full."""
-    kind = type(value)
+    kind: Any = type(value)
     if isinstance(value, type | ModuleType | FunctionType):
         return False
     if kind.__name__ == "SimpleNamespace":

@@ -10,7 +10,7 @@ import numpy as np
 from lamina import primitives
 from lamina.compiler.target import AliasedArgumentsError
 from lamina.core import context, kernels
-from lamina.core.dispatch import Raw, Tracer, bind_all, escaped_tracer, state, type_of
+from lamina.core.dispatch import Raw, Tracer, bind_all, escaped_tracer, state
 from lamina.core.storage import Storage, detached, read, read_only, root_of, write
 from lamina.errors import TraceError
 from lamina.ir import Array, Function, interpreter
@@ -63,8 +63,11 @@ class Runner:
 
     def mismatch(self, sources: Sequence[Any]) -> int | None:
         """The position of the first input of another shape or dtype."""
-        types = (type_of(_array(source)) for source in sources)
-        return next((at for at, type in enumerate(types) if type != self._types[at]), None)
+        for at, (shape, dtype) in enumerate(self._types):
+            array = _array(sources[at])
+            if array.shape != shape or array.dtype != dtype:
+                return at
+        return None
 
     def conflict(self, sources: Sequence[Any]) -> tuple[int, int] | None:
         """An updated input, and an input that would miss the update."""

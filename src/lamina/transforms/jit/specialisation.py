@@ -30,6 +30,7 @@ _HELPERS = {
     "MISSING": values.MISSING,
     "array": native_array,
     "asarray": np.asarray,
+    "ndarray": np.ndarray,
     "new": object.__new__,
     "settings": context.current,
     "state": state,
@@ -94,7 +95,7 @@ class Specialisation:
 
     def differences(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Difference]:
         """Why a call does not fit: the first reason, and any changed floats before it."""
-        found = []
+        found: list[Difference] = []
         for position, value in self._failures(args, kwargs):
             if position is None:
                 return [*self._input_differences(value), *found]
@@ -169,6 +170,9 @@ class Tracing:
             raise
         finally:
             effects.undo(self.outside)
+            if any(hasattr(type(node.value), "cache_info") for node in self.outside.escaped):
+                with self._active():
+                    self._trace.release_constants()
         self._guard_the_rest()
         return self._specialisation(runner, ending)
 
@@ -216,6 +220,8 @@ class Tracing:
         script, inputs = self._script, {id(each.root) for each in self._trace.inputs}
         for node in self.outside.nodes.values():
             tensor, variable = node.value, node.variable
+            if self.outside.uses_identities:
+                self.outside.pin(node)
             if isinstance(tensor, Tensor) and id(tensor) not in inputs:
                 layout = script.constant((tensor.shape, tensor.dtype))
                 self.outside.require(node, f"({variable}.shape, {variable}.dtype) == {layout}")

@@ -1,12 +1,14 @@
 """The outermost trace of a compiled function: its inputs, updates and assumptions."""
 
+import weakref
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from lamina.core.dispatch import NO_GUARD, Raw, Tracer, type_of
-from lamina.core.storage import Storage
+from lamina.core.dispatch import NO_GUARD, Raw, Tracer, concrete, type_of
+from lamina.core.storage import Storage, read
 from lamina.errors import LaminaError, TraceError
 from lamina.ir import Array, Attributes, DType, Op, Primitive, Region, TensorType, Value
 from lamina.ir.interpreter import run_region
@@ -62,6 +64,7 @@ class FunctionTrace(StagingTrace):
         self.name_of: Callable[[Storage], str] = lambda root: "a captured tensor"
         self.failed: FailedOp | None = None
         self.first_purpose = ""
+        self._tensors: list[weakref.ref[Storage]] = []
         self._by_root: dict[int, Staged] = {}
         self._numbers: dict[Value, Input] = {}
         self._numeric: set[Value] = set()
@@ -85,6 +88,19 @@ class FunctionTrace(StagingTrace):
         self._numbers[staged.value] = self.inputs[-1]
         self._numeric.add(staged.value)
         return staged
+
+    def hold(self, tensor: Storage) -> None:
+        self._tensors.append(weakref.ref(tensor))
+
+    def release_constants(self) -> None:
+        """Give their values to the constant tensors that live on, as in a functools cache."""
+        alive = [tensor for reference in self._tensors if (tensor := reference()) is not None]
+        constants = []
+        for tensor in alive:
+            with suppress(LaminaError):
+                constants.append((tensor, concrete(read(tensor), NO_GUARD)))
+        for tensor, array in constants:
+            tensor._data, tensor._origin = np.array(array, order="C"), None
 
     def process(self, primitive: Primitive, operands: Sequence[Raw], attrs: Attributes) -> Any:
         try:

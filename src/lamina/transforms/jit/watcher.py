@@ -7,74 +7,30 @@ later Python adds therefore costs precision, not correctness. No source text is 
 """
 
 import builtins
-import dis
 import logging
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache
-from types import CodeType, FrameType, ModuleType
+from types import FrameType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from lamina.core.tensor import Tensor
 from lamina.source import Author, Location, author_of_frame
+from lamina.transforms.control_flow.substitutes import substitute
 from lamina.transforms.jit import refusals
 from lamina.transforms.jit.computed_names import ACCESSORS, GETTERS, ComputedNames
+from lamina.transforms.jit.instructions import actions_of
 from lamina.transforms.jit.outside import UNKNOWN, Outside, is_followed, is_library, is_state
 from lamina.transforms.jit.places import Node, Place, attribute_value, is_slot, owns
 from lamina.transforms.jit.values import MISSING, class_attribute, stored_attribute
 
 # Standard modules that read and write their arguments on the user's behalf.
 _FOLLOWED_MODULES = {"collections", "collections.abc", "copy", "dataclasses", "os", "contextlib"}
-_SILENT = {"NOP", "RESUME", "PUSH_NULL", "KW_NAMES", "NOT_TAKEN", "COPY_FREE_VARS", "MAKE_CELL"}
 _ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size")
 _Stack = list[Any]
-
-
-@lru_cache(maxsize=4096)
-def _instructions(code: CodeType) -> dict[int, tuple[str, Any]]:
-    """By offset, what each instruction does. A long one is reported at its first prefix."""
-    table: dict[int, tuple[str, Any]] = {}
-    start = None
-    for instruction in dis.get_instructions(code):
-        start = instruction.offset if start is None else start
-        if instruction.opname == "EXTENDED_ARG":
-            continue
-        if instruction.opname not in _SILENT:
-            table[start] = (_action(instruction), instruction.argval)
-        start = None
-    return table
-
-
-def _action(instruction: dis.Instruction) -> str:
-    name = instruction.opname
-    if name == "BINARY_SUBSCR" or (name == "BINARY_OP" and instruction.argrepr == "[]"):
-        return "load_item"
-    if name.startswith("LOAD_FAST") and name != "LOAD_FAST_AND_CLEAR":
-        return "load_local"
-    if name == "IS_OP" or name.endswith("_NONE"):
-        return "compare_identity"
-    return _ACTIONS.get(name, "other")
-
-
-_ACTIONS = {
-    "LOAD_CONST": "load_constant",
-    "LOAD_SMALL_INT": "load_constant",
-    "LOAD_GLOBAL": "load_global",
-    "LOAD_DEREF": "load_cell",
-    "LOAD_ATTR": "load_attribute",
-    "LOAD_METHOD": "load_attribute",
-    "IMPORT_NAME": "import_module",
-    "IMPORT_FROM": "import_name",
-    "PRECALL" if sys.version_info < (3, 12) else "CALL": "call",
-    **{f"{verb}_GLOBAL": "store_global" for verb in ("STORE", "DELETE")},
-    **{f"{verb}_DEREF": "store_cell" for verb in ("STORE", "DELETE")},
-    **{f"{verb}_ATTR": "store_attribute" for verb in ("STORE", "DELETE")},
-    **{f"{verb}_SUBSCR": "store_item" for verb in ("STORE", "DELETE")},
-}
 
 
 class Watcher:
@@ -84,9 +40,11 @@ class Watcher:
         self._outside = outside
         self._names = ComputedNames(outside)
         self._importing = 0
+        self._lent: dict[str, Any] | None = None
+        """The globals that hold our `print`, for the length of one instruction."""
         self._followed: set[FrameType] = set()
         self.error: BaseException | None = None
-        """Python stops reporting once we raise, so the trace is void even if the user catches it."""
+        """Python stops reporting once we raise, so the trace is void even if it is caught."""
         self.saw_everything = True
         """False if a debugger took over."""
 
@@ -104,6 +62,7 @@ class Watcher:
             if self.saw_everything or sys.gettrace() is None:
                 sys.settrace(earlier)
             self._followed.clear()
+            self._take_back_print()
         if self.error is not None:
             raise self.error
 
@@ -113,11 +72,12 @@ class Watcher:
             return None
         if not is_followed(author) and not self._follows_library(frame):
             return self._pause() if frame.f_code.co_name == "_find_and_load" else None
-        instructions, stack = _instructions(frame.f_code), list[Any]()
+        instructions, stack = actions_of(frame.f_code), list[Any]()
 
         def step(frame: FrameType, event: str, argument: Any) -> Callable[..., Any]:
             if event == "opcode" and frame.f_lasti in instructions:
                 action, operand = instructions[frame.f_lasti]
+                self._take_back_print()
                 try:
                     getattr(self, action)(frame, stack, operand)
                 except Exception as error:
@@ -208,7 +168,15 @@ class Watcher:
     def load_global(self, frame: FrameType, stack: _Stack, name: str) -> None:
         if author_of_frame(frame) is Author.USER:
             self._global(frame.f_globals, name, name)
+            if name == "print" and name not in frame.f_globals:
+                # Code without source is not rewritten, and would print only while it is traced.
+                self._lent, frame.f_globals[name] = frame.f_globals, substitute(print)
         stack.append(frame.f_globals.get(name, vars(builtins).get(name, UNKNOWN)))
+
+    def _take_back_print(self) -> None:
+        if self._lent is not None:
+            self._lent.pop("print", None)
+            self._lent = None
 
     def store_global(self, frame: FrameType, stack: _Stack, name: str) -> None:
         _mark_stored(frame, [self._global(frame.f_globals, name, name)])
