@@ -167,7 +167,7 @@ def _bound(value: Any) -> int | float:
 
 
 def arange(
-    start: Any, stop: Any = None, step: Any = 1, dtype: DTypeLike = None, *, device: Any = None
+    start: Any = 0, stop: Any = None, step: Any = 1, dtype: DTypeLike = None, *, device: Any = None
 ) -> Tensor:
     """Evenly spaced values from `start` up to, and not including, `stop`."""
     check_device(device)

@@ -1,6 +1,7 @@
 """Medians, quantiles and percentiles."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -56,10 +57,16 @@ def _read_off(ordered: Tensor, place: Tensor, method: str) -> Tensor:
 
 
 def _quantile(
-    name: str, a: ArrayLike, q: ArrayLike, axis: Axes, method: str, keepdims: bool
+    name: str,
+    a: ArrayLike,
+    fractions: Tensor,
+    axis: Axes,
+    method: str,
+    keepdims: bool,
+    skips_nan: bool,
 ) -> Tensor:
     check_option(name, "method", method, ("linear", "midpoint", *_ROUNDINGS))
-    x, fractions = as_tensor(a, name), _fractions(name, q, 100 if "percent" in name else 1)
+    x = as_tensor(a, name)
     axes = as_axes(axis, x.shape, name)
     others = [each for each in range(x.ndim) if each not in axes]
     lanes, length = [x.shape[each] for each in others], math.prod(x.shape[each] for each in axes)
@@ -69,12 +76,12 @@ def _quantile(
     ordered = sort(reshape(transpose(x, [*others, *axes]), (*lanes, length)))
     count = count_nonzero(ordered == ordered, -1, keepdims=True)
     values = _read_off(ordered, choose_by(count > 0, count - 1, 0) * ravel(fractions), method)
-    if not name.startswith("nan") and x.dtype in dtypes.INEXACT:
+    if not skips_nan and x.dtype in dtypes.INEXACT:
         values = choose_by(count < length, math.nan, values)
     return reshape(moveaxis(values, -1, 0), (*fractions.shape, *kept)).copy()
 
 
-def _family(name: str, doc: str) -> Any:
+def _family(name: str, doc: str, whole: int = 1, skips_nan: bool = False) -> Callable[..., Tensor]:
     def function(
         a: ArrayLike,
         q: ArrayLike,
@@ -84,7 +91,8 @@ def _family(name: str, doc: str) -> Any:
         method: str = "linear",
         keepdims: bool = False,
     ) -> Tensor:
-        return deliver(_quantile(name, a, q, axis, method, keepdims), out)
+        fractions = _fractions(name, q, whole)
+        return deliver(_quantile(name, a, fractions, axis, method, keepdims, skips_nan), out)
 
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
@@ -92,18 +100,24 @@ def _family(name: str, doc: str) -> Any:
 
 
 quantile = _family("quantile", "The value below which a fraction `q` of the elements lies.")
-percentile = _family("percentile", "The value below which `q` percent of the elements lie.")
-nanquantile = _family("nanquantile", "`quantile`, ignoring NaN.")
-nanpercentile = _family("nanpercentile", "`percentile`, ignoring NaN.")
+percentile = _family("percentile", "The value below which `q` percent of the elements lie.", 100)
+nanquantile = _family("nanquantile", "`quantile`, ignoring NaN.", skips_nan=True)
+nanpercentile = _family("nanpercentile", "`percentile`, ignoring NaN.", 100, skips_nan=True)
 
 
 def median(a: ArrayLike, axis: Axes = None, out: Any = None, *, keepdims: bool = False) -> Tensor:
     """The middle element, or the mean of the middle two."""
-    return deliver(_quantile("median", a, 0.5, axis, "midpoint", keepdims), out)
+    return deliver(
+        _quantile("median", a, full((), 0.5, dtypes.FLOAT64), axis, "midpoint", keepdims, False),
+        out,
+    )
 
 
 def nanmedian(
     a: ArrayLike, axis: Axes = None, out: Any = None, *, keepdims: bool = False
 ) -> Tensor:
     """`median`, ignoring NaN."""
-    return deliver(_quantile("nanmedian", a, 0.5, axis, "midpoint", keepdims), out)
+    return deliver(
+        _quantile("nanmedian", a, full((), 0.5, dtypes.FLOAT64), axis, "midpoint", keepdims, True),
+        out,
+    )

@@ -31,6 +31,7 @@ from lamina.numpy._arithmetic import clip, conjugate, maximum, real
 from lamina.numpy._contraction import Term
 from lamina.numpy._creation import full, ones, zeros
 from lamina.numpy._diagonals import diagonal
+from lamina.numpy._dtypes import result_type
 from lamina.numpy._grids import ix_, linspace
 from lamina.numpy._joining import concatenate, unstack
 from lamina.numpy._reductions import max, mean, min, sum
@@ -209,6 +210,7 @@ def _histogram(
     numbers = [_bin_numbers(*pair) for pair in zip(columns, edges, strict=True)]
     counts = _tally([len(each) - 1 for each in edges], numbers, weights, "histogram")
     if density:
+        counts = counts.astype(result_type(counts, *edges, 1.0), copy=False)
         counts = counts / sum(counts)
         for widths in ix_(*[each[1:] - each[:-1] for each in edges]):
             counts = counts / widths
