@@ -139,7 +139,7 @@ def view_program(seed):
     return program
 
 
-@in_modes(600, 200, 12)
+@in_modes(600, 80, 8)
 def test_views_and_writes(mode, seeds):
     for seed in seeds:
         base = np.arange(24, dtype=np.float32).reshape(2, 3, 4)

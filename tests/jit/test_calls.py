@@ -271,3 +271,27 @@ def test_gradients_reach_captured_parameters_through_a_compiled_function():
         assert_allclose(by_weight, 2 * A * (A + 1))
     assert int(calls) == 2 and lm.recompile_reasons(loss) == []
     assert_allclose(lm.vmap(lm.jit(lambda row, k: row.sum() * k), (0, None))(A, 2.0), A.sum(1) * 2)
+
+
+def test_fields_of_a_named_tuple_are_run_time_values():
+    f = lm.jit(lambda pair: pair._replace(first=pair.first * pair.second))
+    for k in (2.0, 3.0):
+        assert_array_equal(f(Pair(A, k)).first, A * k)
+    assert lm.recompile_reasons(f) == []
+
+
+def test_is_tells_one_tensor_from_two():
+    f, x = lm.jit(lambda query, key: query * (2 if query is key else 3)), Tensor(1)
+    assert [int(f(x, other)) for other in (Tensor(1), x, Tensor(1))] == [3, 2, 3]
+
+
+def test_a_long_list_of_numbers_is_one_constant():
+    f, numbers = lm.jit(lambda numbers: Tensor(numbers).sum()), [0.5] * 5000
+    assert float(f(numbers)) == 2500
+    numbers[77] = 1.5
+    assert float(f(numbers)) == 2501
+
+
+def test_text_that_shows_a_tensor_can_be_returned():
+    f = lm.jit(lambda x: f"sum {x.sum():.1f}")
+    assert (f(A), f(A + 1)) == ("sum 15.0", "sum 21.0")

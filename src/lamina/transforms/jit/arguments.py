@@ -36,7 +36,6 @@ class ArgumentReader:
         self._passed: dict[int, Any] = {}
         self.data_variables: dict[int, str] = {}
         """By the id of a tensor argument, the variable that holds its array."""
-        self.has_floats = False
 
     def read(
         self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -66,13 +65,11 @@ class ArgumentReader:
         if isinstance(value, Tensor) or _is_numeric_array(value):
             passed = self._passed[id(value)] = self._tensor(value, expression, name)
             return passed
-        if type(value) is float or isinstance(value, np.inexact):
-            self.has_floats = True
-            if self._floats_are_inputs:
-                return self._number(value, expression, name)
+        if self._floats_are_inputs and (type(value) is float or isinstance(value, np.inexact)):
+            return self._number(value, expression, name)
         is_new = id(value) not in outside.nodes
         outside.reach(value, expression, name, is_argument=True)
-        if is_new and isinstance(value, tuple | list | dict):
+        if is_new and isinstance(value, tuple | list | dict) and not _is_bulk(value):
             passed = self._passed[id(value)] = self._container(outside.nodes[id(value)])
             return passed
         outside.escape(value)
@@ -129,6 +126,10 @@ class ArgumentReader:
         node.value = rebuild(original, node.items, {})
         outside.nodes[id(node.value)] = outside.nodes.pop(id(original))
         return node.value
+
+
+def _is_bulk(container: Any) -> bool:
+    return values.is_bulk(container.values() if isinstance(container, dict) else container)
 
 
 def _is_numeric_array(value: Any) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lamina.core.promotion import is_weak
+from lamina.core.tensor import Tensor
 from lamina.errors import TraceError
 from lamina.transforms.jit import values
 from lamina.transforms.jit.outside import Outside
@@ -83,9 +84,9 @@ def write_effects(outside: Outside, writer: ResultWriter) -> list[str]:
             setter = "set_attribute" if place.is_attribute else "set_item"
             key, value = script.constant(place.key), writer.expression(place.get())
             lines.append(f"{setter}({place.node.variable}, {key}, {value})")
-            _keep_apart(outside, place.node)
+            keep_apart(outside, place.node)
     for node in refilled:
-        _keep_apart(outside, node)
+        keep_apart(outside, node)
         if node.escaped:
             lines.append(
                 f"refill({node.variable}, {writer.expression(values.contents(node.value))})"
@@ -96,10 +97,12 @@ def write_effects(outside: Outside, writer: ResultWriter) -> list[str]:
     return lines
 
 
-def _keep_apart(outside: Outside, changed: Node) -> None:
-    """Guards take any container or record that looks right, even one reached by another path."""
+def keep_apart(outside: Outside, changed: Node) -> None:
+    """Guards take any object that looks right, even one that is also reached by another path."""
     kind = type(changed.value)
-    if not (isinstance(changed.value, values.CONTAINERS) or values.is_record(changed.value)):
+    if not (
+        isinstance(changed.value, (Tensor, *values.CONTAINERS)) or values.is_record(changed.value)
+    ):
         return
     others = [
         node.variable

@@ -27,8 +27,6 @@ from lamina.transforms.jit.values import CONTAINERS, MISSING, describe, is_atom
 UNKNOWN: Any = object()
 """A value that cannot be told without running the user's code."""
 
-# A longer container of numbers and strings is compared in one call, not entry by entry.
-_MOST_SEPARATE_ATOMS = 16
 _FIELDS: dict[type, tuple[str, ...]] = {
     MethodType: ("__func__", "__self__"),
     partial: ("func", "args", "keywords"),
@@ -44,6 +42,8 @@ class Outside:
         self.nodes: dict[int, Node] = {}
         self.uses_identities = False
         """Whether the user's code called `id`, which tells look-alikes apart."""
+        self.compared: set[Node] = set()
+        """The tensors that stood on one side of `is`."""
         self.own_roots: set[int] = set()
         self.references: list[Any] = []
         """The objects that guards know only weakly."""
@@ -149,6 +149,8 @@ class Outside:
         if place is not None:
             return place
         holder = node.value
+        if isinstance(holder, tuple) and name in getattr(type(holder), "_fields", ()):
+            return self.item(node, holder._fields.index(name), f"{node.name}.{name}")  # type: ignore[attr-defined]
         before = plain(node.attributes.get(name, attribute_value(holder, name)))
         label = node.name if isinstance(holder, CellType) else f"{node.name}.{name}"
         place = node.places[True, name] = Place(node, name, True, label, before, owns(holder, name))
@@ -277,7 +279,7 @@ class Outside:
         items, variable, constant = node.items, node.variable, self.script.constant
         entries = tuple(items.values()) if isinstance(items, dict) else items
         is_set = isinstance(node.value, set)
-        if is_set or (len(entries) > _MOST_SEPARATE_ATOMS and all(map(is_atom, entries))):
+        if is_set or values.is_bulk(entries):
             listed = f"{variable}.values()" if isinstance(items, dict) else variable
             self.require(node, f"same_items({listed}, {constant(entries)})", "different")
             self._escape_unguarded(entries if is_set else (), f"a member of {node.name}")

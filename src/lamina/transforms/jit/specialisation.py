@@ -230,6 +230,9 @@ class Tracing:
                 self.outside.require(
                     node, f"is_mutable(as_tensor({variable})) is {is_mutable(tensor)}", was
                 )
+        for node in self.outside.nodes.values():
+            if node in self.outside.compared:
+                effects.keep_apart(self.outside, node)
         assumed = self._trace.assumptions()
         if assumed:
             assumptions, numbers, names = assumed

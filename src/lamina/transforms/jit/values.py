@@ -4,8 +4,9 @@ import dataclasses
 import operator
 from collections import deque
 from collections.abc import Collection
+from enum import Enum
 from functools import partial
-from types import MethodType, SimpleNamespace
+from types import FunctionType, MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from lamina.ir import Array
 MISSING: Any = object()
 """The value of an attribute or entry that does not exist."""
 
+_MOST_SEPARATE_ATOMS = 64
 CONTAINERS = (tuple, list, dict, deque, set)
 _PLAIN_ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, range, type(...)})
 
@@ -26,6 +28,11 @@ def is_atom(value: Any) -> bool:
     if type(value) is slice:
         return all(map(is_atom, (value.start, value.stop, value.step)))
     return type(value) in _PLAIN_ATOMS or isinstance(value, np.generic | np.dtype)
+
+
+def is_bulk(entries: Collection[Any]) -> bool:
+    """Whether these are so many numbers or strings that they are guarded as one constant."""
+    return len(entries) > _MOST_SEPARATE_ATOMS and all(map(is_atom, entries))
 
 
 def is_record(value: Any) -> bool:
@@ -138,7 +145,9 @@ def describe(value: Any) -> str:
     kind = type(value).__name__
     if isinstance(value, Tensor | np.ndarray):
         return f"{kind} {value.dtype} {value.shape}"
-    if is_atom(value):
+    if isinstance(value, type | FunctionType):
+        return value.__qualname__
+    if is_atom(value) or isinstance(value, Enum):
         return repr(value)[:40]
     if isinstance(value, CONTAINERS):
         return f"a {kind} of {len(value)}"

@@ -12,6 +12,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import pairwise
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -30,6 +31,9 @@ from lamina.transforms.jit.values import MISSING, class_attribute, stored_attrib
 # Standard modules that read and write their arguments on the user's behalf.
 _FOLLOWED_MODULES = {"collections", "collections.abc", "copy", "dataclasses", "os", "contextlib"}
 _ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size")
+_OUR_FILES: set[str] = set()
+"""Those met so far. Most calls during a trace are into them, and must be let go quickly."""
+_IDENTITY = ("Is", "IsNot")
 _Stack = list[Any]
 
 
@@ -67,8 +71,11 @@ class Watcher:
             raise self.error
 
     def _enter(self, frame: FrameType, event: str, argument: Any) -> Callable[..., Any] | None:
+        if frame.f_code.co_filename in _OUR_FILES or self._importing:
+            return None
         author = author_of_frame(frame)
-        if author is Author.LAMINA or self._importing:
+        if author is Author.LAMINA:
+            _OUR_FILES.update({frame.f_code.co_filename} - {"<string>"})
             return None
         if not is_followed(author) and not self._follows_library(frame):
             return self._pause() if frame.f_code.co_name == "_find_and_load" else None
@@ -111,6 +118,10 @@ class Watcher:
     def other(self, frame: FrameType, stack: _Stack, operand: Any) -> None:
         outside = self._outside
         self._names.before_escape(frame, stack)
+        for value, following in pairwise(stack):
+            # Rewritten code passes the names of a comparison's operators, then its left side.
+            if type(value) is tuple and value and type(value[0]) is str and value[0] in _IDENTITY:
+                self._note_compared([following])
         for value in stack:
             node = outside.nodes.get(id(value))
             refusals.check_use(value, node.name if node else None)
@@ -137,9 +148,16 @@ class Watcher:
 
     def compare_identity(self, frame: FrameType, stack: _Stack, operand: Any) -> None:
         """Asking whether a value is None does not consume it."""
+        if len(stack) > 1 and stack[-1] is not None:
+            self._note_compared(stack[-2:])
         if stack and isinstance(stack[-1], Iterator | np.ndarray | list | dict):
             stack.pop()
         self.other(frame, stack, None)
+
+    def _note_compared(self, operands: _Stack) -> None:
+        for operand in operands:
+            if isinstance(operand, Tensor) and id(operand) in self._outside.nodes:
+                self._outside.compared.add(self._outside.nodes[id(operand)])
 
     def load_constant(self, frame: FrameType, stack: _Stack, value: Any) -> None:
         stack.append(value)
