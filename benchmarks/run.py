@@ -28,9 +28,8 @@ TARGETS = {"geometric mean": 1.0, "matmul": 0.8}
 
 
 def serve(engine, connection):
-    """In an engine's process: a name prepares that program, and None times one round of it."""
-    while True:
-        name = connection.recv()
+    """In an engine's process: a name prepares that program, None times a round, False ends."""
+    for name in iter(connection.recv, False):
         if name is not None:
             generator = numpy.random.default_rng(0)
             shapes = PROGRAMS[name].shapes
@@ -135,6 +134,8 @@ def main():
         ratios = report(title, names, connections, options.rounds) if names else {}
         if names == list(STANDARD):
             missed = [f"{key} is below {low}x" for key, low in TARGETS.items() if ratios[key] < low]
+    for connection in connections.values():
+        connection.send(False)
     sys.exit("; ".join(missed) or 0)
 
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeAlias
 
 from lamina.ir.dtypes import DType
@@ -27,6 +28,13 @@ class Value:
 
     def __repr__(self) -> str:
         return f"<{self.op.primitive.name if self.op else 'argument'}: {self.type}>"
+
+
+@lru_cache(maxsize=4096)
+def _index_map(
+    rule: Callable[..., IndexMap], types: tuple[TensorType, ...], **attrs: Any
+) -> IndexMap:
+    return rule(*types, **attrs)
 
 
 class Op:
@@ -56,8 +64,10 @@ class Op:
         return tuple(types) if self.primitive.multiple_results else (types,)
 
     def index_map(self) -> IndexMap | None:
-        rule = self.primitive.index_map
-        return rule(*[operand.type for operand in self.operands], **self.attrs) if rule else None
+        if self.primitive.index_map is None:
+            return None
+        types = tuple([operand.type for operand in self.operands])
+        return _index_map(self.primitive.index_map, types, **self.attrs)
 
     @property
     def result(self) -> Value:

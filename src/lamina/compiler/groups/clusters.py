@@ -16,8 +16,10 @@ from lamina.compiler.groups.search import TilingSearch
 from lamina.compiler.groups.views import is_free
 from lamina.ir import Family, Op, Region, Value
 
-# Bounds the work of judging one merge, which keeps the pass linear in the program.
+# These bound the work of judging one merge, which keeps the pass linear in the program. They also
+# cut an unrolled loop into equal groups, which are judged and compiled once.
 _MOST_OPS = 160
+_MOST_PRODUCTS = 4
 
 
 @dataclass(eq=False)
@@ -55,6 +57,11 @@ class _Clusters:
         for op in region.ops:
             for operand in dict.fromkeys(op.operands):
                 self._users[operand].append(op)
+        self._lone_products = {
+            op.result
+            for op in region.ops
+            if op.primitive is primitives.matmul and len(self._users[op.result]) == 1
+        }
 
     def in_order(self) -> list[_Cluster]:
         return [self._of[op] for at, op in enumerate(self._ops) if self._of[op].position == at]
@@ -75,18 +82,19 @@ class _Clusters:
             target, users = self._first_user(cluster)
             if target is None:
                 continue
-            chained = len(target.ops) < _MOST_OPS // 2 and all(
+            chained = all(
                 each.primitive.family is Family.ELEMENTWISE and each.result.shape == op.result.shape
                 for each in (op, *users)
             )
-            if chained or (op in self._free and len(self._users[op.result]) == 1):
+            is_private = op in self._free and len(self._users[op.result]) == 1
+            if is_private or (chained and self._fits([op, *target.ops], _MOST_OPS // 2)):
                 self._absorb(target, cluster)
 
     def merge(self, may_feed: Callable[[Op], bool]) -> None:
         """Join clusters where the cost model expects a gain."""
         for cluster in reversed(self.in_order()):
             target, users = self._first_user(cluster)
-            if target is None or len(target.ops) + len(cluster.ops) > _MOST_OPS:
+            if target is None or not self._fits(cluster.ops + target.ops, _MOST_OPS):
                 continue
             if not all(may_feed(self._past_views(user)) for user in users):
                 continue
@@ -94,6 +102,12 @@ class _Clusters:
             if together <= self._cycles(cluster) + self._cycles(target):
                 self._absorb(target, cluster)
                 target.cycles = together
+
+    def _fits(self, ops: list[Op], most_ops: int) -> bool:
+        """A product that feeds only these ops counts already, so that room is left for it."""
+        products = {op.result for op in ops if op.primitive is primitives.matmul}
+        products.update(x for op in ops for x in op.operands if x in self._lone_products)
+        return len(ops) <= most_ops and len(products) <= _MOST_PRODUCTS
 
     def _first_user(self, cluster: _Cluster) -> tuple[_Cluster | None, list[Op]]:
         """The cluster that `cluster` may join, and the ops in it that use its values."""

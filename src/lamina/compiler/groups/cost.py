@@ -57,9 +57,9 @@ class Estimate:
 
     def parallel(self) -> Figure:
         """The time on all cores."""
-        tiles = self._extents.tiles
+        cores, each = self._hardware.cores, self._extents.share
         # Cores are not equally quick, so the last tile ends a little after the others.
-        share = (np.ceil(tiles / self._hardware.cores) + 0.1) / tiles
+        share = (np.ceil(self._extents.tiles / cores) + 0.1) * each
         return (self.serial - self._common) * share + self._common + LAUNCH
 
     def _work(self, box: Box, cycles_each: Figure) -> Figure:

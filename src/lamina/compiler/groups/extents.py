@@ -46,6 +46,8 @@ class Extents:
         self.counts = [np.ceil(dimension.units / size) for dimension, size in pairs]
         self.is_uneven = [dimension.units % size > 0 for dimension, size in pairs]
         self.tiles: Figure = math.prod(self.counts)
+        self.share: Figure = math.prod(size / dimension.units for dimension, size in pairs)
+        """The part of the work that a full tile does."""
         self._computed: dict[LoopAxis, Extent] = {}
         self._loaded: dict[tuple[Op, int, int], Extent] = {}
         self._loops: dict[Op, Box] = {}

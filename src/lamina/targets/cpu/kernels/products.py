@@ -119,7 +119,8 @@ def _in_registers(nest: Nest, row: int, lanes: int, machine: Machine) -> Schedul
     """The last two axes are the columns of a panel, and depth."""
     column = len(nest.shape) - 2
     rows, vectors = register_block(machine, -(-nest.shape[column] // lanes))
-    blocks = [*[1] * column, vectors * lanes, 2]
+    # Two steps of the sum in each pass of the loop, unless an odd one would double the code.
+    blocks = [*[1] * column, vectors * lanes, 2 - nest.shape[-1] % 2]
     blocks[row] = rows
     strides = nest.reductions[0].place.strides
     partner = row if strides[column] != 1 and strides[row] == 1 else None
