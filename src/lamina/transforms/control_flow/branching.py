@@ -13,7 +13,7 @@ from lamina.transforms.control_flow.closing import share_captures
 from lamina.transforms.control_flow.merging import Merge
 from lamina.transforms.control_flow.paths import Site, trace_path
 from lamina.transforms.control_flow.session import Unreachable, session
-from lamina.transforms.control_flow.values import Mark, truth
+from lamina.transforms.control_flow.values import EXPRESSION, Mark, truth
 from lamina.transforms.staging import StagingTrace, replay
 
 # On scalars these cost less than a jump, cannot fail, and have finite derivatives.
@@ -77,7 +77,7 @@ def choose(
     if isinstance(flag, bool):
         return then() if flag else otherwise()
     result, here = CellType(Mark.UNUSED), site((then, otherwise))
-    here.hidden["this expression"] = result
+    here.hidden[EXPRESSION] = result
     here.variables.add(id(result))
     branch(here, flag, storing(result, then), storing(result, otherwise))
     return result.cell_contents

@@ -3,6 +3,7 @@
 import ast
 import functools
 import weakref
+from abc import ABCMeta
 from collections.abc import Callable
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType
 from typing import Any
@@ -35,7 +36,7 @@ def convert(function: Any) -> Any:
         return lambda first, *args, **kwargs: function(convert(first), *args, **kwargs)
     if kind is BuiltinMethodType:
         return _built_in_method(function)
-    if kind is type and is_users(function) and type(function.__init__) is FunctionType:
+    if kind in (type, ABCMeta) and is_users(function) and type(function.__init__) is FunctionType:
         return functools.partial(_instantiate, function)
     call = next((vars(base)["__call__"] for base in kind.__mro__ if "__call__" in vars(base)), None)
     return MethodType(_function(call), function) if type(call) is FunctionType else function

@@ -5,6 +5,7 @@ from typing import Any
 
 from lamina.core.dispatch import state
 from lamina.core.storage import Storage, read
+from lamina.errors import LaminaError
 from lamina.transforms import trees
 from lamina.transforms.control_flow.conversion import convert
 from lamina.transforms.control_flow.raising import (
@@ -13,7 +14,10 @@ from lamina.transforms.control_flow.raising import (
     raise_at_run_time,
 )
 from lamina.transforms.control_flow.session import Unreachable, checking, hides_values, session
-from lamina.transforms.staging import StagingTrace
+from lamina.transforms.control_flow.text import template
+from lamina.transforms.staging import StagingTrace, is_staging
+
+_MAY_COME_FROM_TRACING = (LaminaError, TypeError, AttributeError, RecursionError)
 
 
 def traceable(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,6 +35,8 @@ def call_traceable(
         with checking():
             result = convert(function)(*args, **kwargs)
     except Exception as error:
+        if _shows_traced_values(error) and not is_staging() and not session.checks:
+            raise_at_run_time(error)
         python_error = as_python_raises(error)
         if python_error is error:
             raise
@@ -57,8 +63,14 @@ def call_compiled(
     except Unreachable:
         return None
     except Exception as error:
-        if not is_deliberate(error) or not any(op.has_effect for op in trace.region.ops):
-            raise
         # What the function prints or raises earlier has to come first.
+        is_certain = is_deliberate(error) or not isinstance(error, _MAY_COME_FROM_TRACING)
+        comes_later = is_certain and any(op.has_effect for op in trace.region.ops)
+        if not (comes_later or _shows_traced_values(error)):
+            raise
         raise_at_run_time(error)
         return None
+
+
+def _shows_traced_values(error: Exception) -> bool:
+    return bool(template(error.args).raws)

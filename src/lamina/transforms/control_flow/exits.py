@@ -28,6 +28,7 @@ from lamina.transforms.control_flow.values import (
     Mark,
     Option,
     Raised,
+    christen,
     flag_of,
     narrowed,
     options_of,
@@ -87,7 +88,9 @@ class Exits:
         for name in names:
             session.lines[name] = line
             if name in self._cells:
-                self._lines[name, id(cell_value(self._cells[name]))] = line
+                value = cell_value(self._cells[name])
+                self._lines[name, id(value)] = line
+                christen(value, name)
 
     def resume(self, dead: Dead, rest: Block) -> Block:
         """What to call for the statements that run only if nothing has left."""

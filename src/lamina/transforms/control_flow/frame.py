@@ -195,6 +195,7 @@ def _formatted(value: Any, conversion: int, spec: str) -> str:
 
 
 def _is(a: Any, b: Any) -> Flag:
+    a, b = values.keep(a), values.keep(b)
     if isinstance(b, Choice) and not isinstance(a, Choice):
         a, b = b, a
     if isinstance(a, Choice):

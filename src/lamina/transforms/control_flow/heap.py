@@ -17,9 +17,11 @@ from types import (
 )
 from typing import Any
 
+import numpy as np
+
 from lamina.core.tensor import Tensor
 from lamina.source import Author, author_of_object, frames, is_block, is_ours
-from lamina.transforms.control_flow.containers import is_users
+from lamina.transforms.control_flow.containers import is_users, split
 from lamina.transforms.control_flow.places import (
     Changes,
     Holder,
@@ -34,6 +36,7 @@ from lamina.transforms.control_flow.places import (
 )
 from lamina.transforms.control_flow.values import Mark
 
+_MOST_BYTES = 2**20
 _ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None), Tensor, Mark})
 
 
@@ -138,6 +141,10 @@ class Snapshot:
         elif isinstance(value, tuple):
             for position, item in enumerate(value):
                 self._follow(f"{name}[{position}]", item)
+        elif (
+            isinstance(value, np.ndarray) and value.nbytes > _MOST_BYTES and not name.isidentifier()
+        ):
+            return  # Some data set. jit itself refuses changes to arrays from outside.
         elif watch := opaque(value, name):
             self.opaque.append(watch)
             for part in gc.get_referents(value):
@@ -168,7 +175,7 @@ def _names_in(code: CodeType) -> tuple[str, ...]:
 
 def is_sole_owner(cell: CellType) -> bool:
     """Whether nothing but this variable refers to its value."""
-    if not isinstance(cell_value(cell), list | dict):
+    if isinstance(cell_value(cell), tuple) or split(cell_value(cell)) is None:
         return False
     # Before Python 3.13, a frame that jit watches keeps a dict of its variables.
     copies = 0

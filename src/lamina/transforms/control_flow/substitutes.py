@@ -24,7 +24,13 @@ from lamina.transforms.control_flow.flags import Flag, is_unknown
 from lamina.transforms.control_flow.raising import raise_if
 from lamina.transforms.control_flow.session import session
 from lamina.transforms.control_flow.steps import range_
-from lamina.transforms.control_flow.text import RunTimeText, call_template, on_host, text_of
+from lamina.transforms.control_flow.text import (
+    RunTimeText,
+    call_template,
+    on_host,
+    template,
+    text_of,
+)
 from lamina.transforms.control_flow.values import truth, use
 from lamina.transforms.staging import is_staging
 
@@ -142,6 +148,8 @@ def _isinstance(value: Any, kinds: Any, /) -> bool:
 
 
 def _print(*args: Any, **kwargs: Any) -> None:
+    # An object's own __str__ runs now, where jit's guards see what it reads.
+    args = tuple(each if template(each).raws else str(each) for each in args)
     call = call_template(functools.partial(print, file=kwargs.pop("file", None)), *args, **kwargs)
     if call.raws or is_staging():
         on_host(call)

@@ -18,6 +18,8 @@ from lamina.transforms.control_flow.raising import raise_if, unbound_local
 from lamina.transforms.control_flow.session import Handler
 from lamina.transforms.control_flow.text import ChosenText
 
+EXPRESSION = "this expression"
+
 
 class Mark(Enum):
     """Stands where there is no value."""
@@ -91,6 +93,16 @@ class Choice(_Unsettled):
         if self.conflict is not None:
             self.conflict.refuse()
         raise TraceError(f"{self.name} depends on the path taken, and cannot be used here")
+
+
+def christen(value: Any, name: str) -> None:
+    """In messages, call the value of an expression by the variable that it is assigned to."""
+    if isinstance(value, Choice) and value.name == EXPRESSION:
+        value.name = name
+        value = value.conflict
+    if isinstance(value, Conflict) and value.problem.startswith(EXPRESSION):
+        value.problem = value.problem.replace(EXPRESSION, name, 1)
+        value.fix = value.fix.replace(EXPRESSION, name)
 
 
 def options_of(value: Any) -> list[Option]:

@@ -3,6 +3,7 @@
 import __future__
 
 import ast
+import contextlib
 import copy
 import dis
 import inspect
@@ -23,14 +24,26 @@ _OUTERMOST = "<scope>"
 
 def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
     """A new syntax tree that compiles to `code`, or None if its file no longer holds one."""
-    for _ in range(2):
-        text = "".join(linecache.getlines(code.co_filename, namespace))
+    for text in _texts(code.co_filename, namespace):
         for node, imports in _candidates(code, text):
             if _compiles_to(code, node, imports):
                 return node
-        # The module may have been edited and loaded again.
-        linecache.checkcache(code.co_filename)
     return None
+
+
+def _texts(file: str, namespace: dict[str, Any]) -> Iterator[str]:
+    """The texts that the code may have come from, the likeliest first."""
+    yield "".join(linecache.getlines(file, namespace))
+    linecache.checkcache(file)  # The module may have been edited and loaded again.
+    yield "".join(linecache.getlines(file, namespace))
+    if not file.startswith(("<timed ", "<magic-")):
+        return
+    # IPython's history has the body of a %%time cell as the last argument of a call.
+    for cell in reversed(namespace.get("_ih", [])):
+        if cell.startswith("get_ipython().run_"):
+            with contextlib.suppress(SyntaxError):
+                strings = [n for n in ast.walk(ast.parse(cell)) if isinstance(n, ast.Constant)]
+                yield str(strings[-1].value)
 
 
 def class_name(code: CodeType) -> str:
