@@ -202,7 +202,7 @@ np.unique(k, True, True, True), np.unique(holes), np.unique(none), np.unique(mas
 np.unique(k[:, [0, 1, 0]], True, True, True, 1), np.unique_all(i), np.unique_counts(i)
 np.union1d(i, k), np.intersect1d(i, j, return_indices=True), np.setdiff1d(j, i), np.setxor1d(i, j)
 np.setdiff1d(j, i[:2], True), np.bincount(i), np.bincount(i, v, 9), np.bincount(i[:0])
-np.repeat(v, i), np.histogram(long, "fd"), np.delete(v, v > 0), np.ix_(v > 0, i)
+np.repeat(v, i), np.histogram(long, "fd"), np.delete(v, v > 0), np.ix_(v > 0, i), m[mask[:0]]
 """
 
 TABLES = {

@@ -152,7 +152,8 @@ def _positions(item: Raw, lengths: Shape) -> list[Raw]:
         if lengths == (0,) and 0 not in item.shape:
             raise OutOfRangeError("cannot index into an axis of length 0")
         return [bind(primitives.wrap_index, convert(item, dtypes.INT64), size=lengths[0])]
-    if item.shape != lengths:
+    # NumPy lets an empty axis of a mask stand for an axis of any length.
+    if any(own not in (0, length) for own, length in zip(item.shape, lengths, strict=True)):
         raise OutOfRangeError(f"a mask of shape {item.shape} cannot index axes of shape {lengths}")
     return list(np.atleast_1d(concrete(item, _MASK_PURPOSE)).nonzero())
 
