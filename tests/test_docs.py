@@ -1,7 +1,8 @@
 """Runs the Python blocks of the README and the docs.
 
 A page's blocks run in order, as one script in a process of its own. A `text` block that is the next
-block after a Python block must be what that block printed.
+block after a Python block must be what that block printed. A block that starts with `>>>` is a
+doctest session.
 """
 
 import re
@@ -18,6 +19,15 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCED = re.compile(r"^( *)```(\w*)[^\n]*\n(.*?)^\1``` *$", re.MULTILINE | re.DOTALL)
 END_OF_BLOCK = "<end of block>"
+SESSION_RUNNER = """\
+import doctest, sys
+
+def run(text, line, names):
+    session = doctest.DocTestParser().get_doctest(text, {}, "the page", names["__file__"], line)
+    session.globs = names
+    if doctest.DocTestRunner().run(session, out=sys.stderr.write, clear_globs=False).failed:
+        sys.exit(1)
+"""
 
 
 class Example(NamedTuple):
@@ -42,7 +52,10 @@ def script_of(examples):
     script = ""
     for example in examples:
         script += "\n" * (example.line - script.count("\n"))
-        script += f"{example.code}print({END_OF_BLOCK!r})\n"
+        code = example.code
+        if code.startswith(">>>"):
+            code = f"__import__('session_runner').run({code!r}, {example.line}, globals())\n"
+        script += f"{code}print({END_OF_BLOCK!r})\n"
     return script
 
 
@@ -54,6 +67,7 @@ def check_page(page, folder):
     examples = examples_in(page.read_text(encoding="utf-8"))
     script = folder / f"{page.stem}_page.py"
     script.write_text(script_of(examples), encoding="utf-8")
+    (folder / "session_runner.py").write_text(SESSION_RUNNER)
     command = [sys.executable, "-X", "utf8", script.name]
     done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, f"{page.name} failed:\n{done.stderr}"
@@ -84,13 +98,17 @@ print("unchecked")
   ```text
   42
   ```
+```python
+>>> x + 3
+9
+```
 """
 
 
 @pytest.mark.parametrize(
     ("right", "wrong", "message"),
-    [("42", "41", "sample.md:6"), ("x * 7", "y * 7", "line 7")],
-    ids=["output", "code"],
+    [("42", "41", "sample.md:6"), ("x * 7", "y * 7", "line 7"), ("x + 3", "x + 4", "line 14")],
+    ids=["output", "code", "session"],
 )
 def test_a_wrong_page_fails_at_its_line(tmp_path, right, wrong, message):
     page = tmp_path / "sample.md"
