@@ -69,6 +69,7 @@ def exact(name, arrays, dtype):
     first = arrays[0]
     if name == "convert":
         saturates = first.dtype in dtypes.FLOATS and dtype in dtypes.INTEGERS
+        first = first.astype(np.float32) if dtype == dtypes.BFLOAT16 else first
         return saturate(first, dtype) if saturates else first.astype(dtype)
     if name == "bitcast":
         return first.view(dtype)
@@ -111,7 +112,7 @@ def special_values(dtype):
     limits = [info.smallest_subnormal, info.smallest_normal, info.eps, info.max]
     plain = [0, 0.1, 0.5, 1, 1.5, 2, 2.5, 3, 10, 88.7, 103, 127.9, 255.5, 709.7, 744.5, 65519, 1e9]
     sizes = np.array([*map(float, limits), *plain, 2**31, 2**32, 2**63, 2**64, np.inf, np.nan])
-    return np.concatenate([sizes, -sizes]).astype(dtype)
+    return np.concatenate([sizes, -sizes]).astype(np.float64).astype(dtype)
 
 
 def random_values(dtype, count, generator):

@@ -155,7 +155,8 @@ def test_every_half_value_and_every_tie_between_two():
             if source not in HALVES:
                 ties = x[:-1].astype(source) / 2 + x[1:].astype(source) / 2
                 x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
-            wanted = x.astype(case.result).astype(FLOAT64)
+            narrowed = x.astype(FLOAT32) if case.result == BFLOAT16 else x
+            wanted = narrowed.astype(case.result).astype(FLOAT64)
             np.testing.assert_array_equal(run(x).astype(FLOAT64), wanted, f"{case} on {isa}")
 
 

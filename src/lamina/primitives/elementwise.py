@@ -170,6 +170,9 @@ select = _record(
 def _convert(x: Array, *, dtype: DType) -> Array:
     if x.dtype in dtypes.COMPLEXES and dtype in REAL_NUMBERS:
         x = x.real
+    if dtype == dtypes.BFLOAT16:
+        # Versions of ml_dtypes differ in whether they go by way of float32.
+        x = x.astype(dtypes.FLOAT32, copy=False)
     if x.dtype not in FLOATS or dtype not in INTEGERS:
         return x.astype(dtype)
     # NumPy leaves out-of-range conversions to the processor. Here they saturate, and NaN gives 0.

@@ -43,8 +43,10 @@ def convert(x: Expression, dtype: DType) -> Expression:
         return convert(x.relabel(FLOAT32), dtype)
     if dtype == BOOL:
         return x.differs(0)
+    if (x.dtype, dtype) == (FLOAT64, dtypes.FLOAT16):
+        return halves.round_to(_on_the_way_to_float16(x), dtype)
     if dtype in dtypes.HALVES:
-        return halves.round_to(_on_the_way_to_half(x), dtype)
+        return halves.round_to(convert(x, FLOAT32), dtype)
     if dtype in dtypes.INTEGERS:
         return _saturate(x, dtype) if x.is_float else _resize(x, dtype)
     if x.is_float:
@@ -75,18 +77,10 @@ def _saturate(x: Expression, dtype: DType) -> Expression:
     return select(x.is_nan(), 0, whole)
 
 
-def _round_to_odd(bits: Expression, count: int) -> Expression:
-    """Clear the lowest `count` bits, and set the next one if any of them was set."""
-    dropped = (1 << count) - 1
-    return (bits | ((bits & dropped) + dropped)) & ~dropped
+def _on_the_way_to_float16(x: Expression) -> Expression:
+    """A float32 that rounds to the same float16 as the float64 `x` does.
 
-
-def _on_the_way_to_half(x: Expression) -> Expression:
-    """A float32 that rounds to the same float16 and bfloat16 as x itself does."""
-    if x.dtype == FLOAT32 or x.dtype.itemsize < INT32.itemsize:
-        return convert(x, FLOAT32)
-    if x.dtype in (dtypes.INT64, dtypes.UINT64):
-        fits_float64 = abs(x).relabel(dtypes.UINT64) < 2**53
-        x = select(fits_float64, x, _round_to_odd(x, 11))
-    # 14 bits are left: more than float16 needs, yet exact in float32 wherever bfloat16 is not 0.
-    return convert(_round_to_odd(convert(x, FLOAT64).bits(), 39).as_float(), FLOAT32)
+    The lowest 39 bits are cleared, and the next is set if any of them was: rounding to odd.
+    """
+    bits, dropped = x.bits(), (1 << 39) - 1
+    return convert(((bits | ((bits & dropped) + dropped)) & ~dropped).as_float(), FLOAT32)

@@ -23,6 +23,9 @@ from lamina.targets.cpu.machine import Machine
 
 DEEPEST_PASS = 1024
 """Longer sums are made in several passes, so that the packed panels stay in the cache."""
+# A transposed left operand takes a new cache line at each step, and those share few cache sets.
+_LONG_STRIDE = 32
+_DEEPEST_STRIDED_PASS = 192
 # More rows than a cache has ways would evict each other when their stride is a power of two.
 _MOST_ROWS = 8
 _FEWEST_ROWS = 5
@@ -88,9 +91,13 @@ def _passes(nest: Nest) -> list[Nest]:
     """The product as a chain of shallower ones. Only the last has the epilogue."""
     axis, (product,) = len(nest.shape) - 1, nest.reductions
     depth = nest.shape[axis]
-    if depth <= DEEPEST_PASS:
+    deepest = DEEPEST_PASS if depth <= DEEPEST_PASS else DEEPEST_PASS // 2
+    narrow = _factors(nest)[0]
+    if isinstance(narrow, Place) and narrow.strides[axis] > _LONG_STRIDE:
+        deepest = _DEEPEST_STRIDED_PASS
+    if depth <= deepest:
         return [nest]
-    size = -(-depth // -(-depth // (DEEPEST_PASS // 2)))
+    size = -(-depth // -(-depth // deepest))
     total = scratch(TensorType(nest.shape[:axis], product.place.dtype))
     total = total._replace(strides=(*total.strides, 0))
     passes = []
