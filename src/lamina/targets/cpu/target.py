@@ -5,7 +5,7 @@ from lamina.compiler.target import Executable, Hardware
 from lamina.ir import Family, Function, Op, dtypes
 from lamina.targets.cpu.elementwise import SUPPORTED
 from lamina.targets.cpu.executable import CpuExecutable
-from lamina.targets.cpu.kernels.products import DEEPEST_PASS, MOST_UNPACKED_ROWS, register_block
+from lamina.targets.cpu.kernels.products import MOST_UNPACKED_ROWS, deepest_pass, register_block
 from lamina.targets.cpu.machine import Machine
 
 
@@ -25,7 +25,7 @@ class CpuTarget:
             matmul_rows=rows,
             matmul_column_bytes=vectors * machine.vector_bytes,
             matmul_unpacked_rows=MOST_UNPACKED_ROWS,
-            matmul_depth=DEEPEST_PASS,
+            matmul_depth=deepest_pass(machine),
         )
 
     def supports(self, op: Op) -> bool:

@@ -21,8 +21,6 @@ from lamina.targets.cpu.kernels.schedule import (
 from lamina.targets.cpu.kernels.tile import scratch
 from lamina.targets.cpu.machine import Machine
 
-DEEPEST_PASS = 1024
-"""Longer sums are made in several passes, so that the packed panels stay in the cache."""
 # A transposed left operand takes a new cache line at each step, and those share few cache sets.
 _LONG_STRIDE = 32
 _DEEPEST_STRIDED_PASS = 192
@@ -41,6 +39,11 @@ def register_block(machine: Machine, vectors: int = 0) -> tuple[int, int]:
     """Rows, and vectors in a row: as many accumulators as leave room for the operands."""
     vectors = vectors or machine.vector_registers // 8
     return min((machine.vector_registers - vectors - 1) // vectors, _MOST_ROWS), vectors
+
+
+def deepest_pass(machine: Machine) -> int:
+    """Longer sums are made in several passes, so that a packed panel stays in the L2 cache."""
+    return max(machine.l2_bytes // 4 // (register_block(machine)[1] * machine.vector_bytes), 2)
 
 
 def schedule_product(nest: Nest, grid: Shape, machine: Machine) -> list[Scheduled]:
@@ -62,7 +65,7 @@ def schedule_product(nest: Nest, grid: Shape, machine: Machine) -> list[Schedule
     nest = nest.over([*outer, row, columns[-1], len(nest.shape) - 1])
     if _is_worth_streaming(nest, grid, machine):
         return _streamed(nest, lanes, machine)
-    parts = [each for part in _passes(nest) for each in _in_panels(part, lanes, machine)]
+    parts = [each for part in _passes(nest, machine) for each in _in_panels(part, lanes, machine)]
     return [each for part in parts for each in _packed_product(part, lanes, machine)]
 
 
@@ -87,11 +90,11 @@ def _streams_well(nest: Nest, row: int, column: int) -> bool:
     return not isinstance(larger, Place) or 1 in (larger.strides[along], larger.strides[-1])
 
 
-def _passes(nest: Nest) -> list[Nest]:
+def _passes(nest: Nest, machine: Machine) -> list[Nest]:
     """The product as a chain of shallower ones. Only the last has the epilogue."""
     axis, (product,) = len(nest.shape) - 1, nest.reductions
     depth = nest.shape[axis]
-    deepest = DEEPEST_PASS if depth <= DEEPEST_PASS else DEEPEST_PASS // 2
+    deepest = deepest_pass(machine) // (1 if depth <= deepest_pass(machine) else 2)
     narrow = _factors(nest)[0]
     if isinstance(narrow, Place) and narrow.strides[axis] > _LONG_STRIDE:
         deepest = _DEEPEST_STRIDED_PASS
