@@ -6,6 +6,7 @@ Negative indices and range errors are the business of `wrap_index`.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,10 @@ def _infer_gather(x: TensorType, *indices: TensorType, axis: int) -> TensorType:
     return TensorType(shape, x.dtype)
 
 
+def _from_axis(axis: int, *indices: Array) -> Any:
+    return (slice(None),) * axis + indices
+
+
 def _gather(x: Array, *indices: Array, axis: int) -> Array:
     if len(indices) == 1:
         return x.take(indices[0], axis, mode="clip")
@@ -35,7 +40,7 @@ def _gather(x: Array, *indices: Array, axis: int) -> Array:
         np.asarray(np.clip(index, 0, size - 1))
         for index, size in zip(indices, x.shape[axis:], strict=False)
     ]
-    return np.array(x[(*[slice(None)] * axis, *clamped)], order="C")
+    return np.array(x[_from_axis(axis, *clamped)], order="C")
 
 
 def _around(axis: int, middle: int, rank: int, shift: int) -> tuple[Access | None, ...]:
@@ -85,12 +90,11 @@ def scatter_into(x: Array, updates: Array, *indices: Array, axis: int, accumulat
     inside = np.ones(spread[0].shape, bool)
     for index, size in zip(spread, x.shape[axis:], strict=False):
         inside &= (index >= 0) & (index < size)
-    leading = [slice(None)] * axis
-    place = (*leading, *(index[inside] for index in spread))
+    place = _from_axis(axis, *(index[inside] for index in spread))
     if accumulate:
-        np.add.at(x, place, updates[(*leading, inside)])
+        np.add.at(x, place, updates[_from_axis(axis, inside)])
     else:
-        x[place] = updates[(*leading, inside)]
+        x[place] = updates[_from_axis(axis, inside)]
 
 
 def _scatter(x: Array, updates: Array, *indices: Array, axis: int, accumulate: bool) -> Array:
