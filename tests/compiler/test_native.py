@@ -1,6 +1,7 @@
 """Compiled code against NumPy at sizes that reach each schedule, and its safety promises."""
 
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -13,8 +14,12 @@ from stage_checks import assert_close, host_target, traced, wide_target
 
 import lamina as lm
 import lamina.numpy as np
-from lamina.compiler.pipeline import compile_for
+from lamina.compiler.pipeline import compile_for, run_passes
 from lamina.errors import OutOfRangeError, ShapeError
+from lamina.targets.cpu.machine import machine_for
+from lamina.targets.cpu.program import write_program
+from lamina.targets.cpu.runtime.loader import assembly
+from lamina.targets.cpu.target import CpuTarget
 
 
 def normal(*shape, seed=0):
@@ -171,3 +176,17 @@ def test_an_endless_loop_stops_on_ctrl_c():
             spin(lm.Tensor(1.0))
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.parametrize(
+    ("isa", "multiply_add", "stack", "least"),
+    [("avx2", "vfmadd", "%rsp", 12), ("avx512", "vfmadd", "%rsp", 24), ("neon", "fmla", "[sp", 24)],
+)
+def test_the_inner_loop_of_a_product_spills_nothing(isa, multiply_add, stack, least):
+    target, x = CpuTarget(machine_for(isa)), normal(768, 768)
+    planned = run_passes(traced(lambda a, b: np.maximum(a @ b + b[0], 0), x, x), target)["planned"]
+    text = assembly(write_program(planned, target.machine).text, target.machine)
+    blocks = re.split(r"(?m)^\.?LBB\w+:|^\s+(?:jne|b\.ne).*", text)
+    inner = max(blocks, key=lambda block: block.count(multiply_add))
+    assert inner.count(multiply_add) >= least
+    assert stack not in inner, inner
