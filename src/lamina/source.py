@@ -91,6 +91,8 @@ def author_of_file(file: str) -> Author:
 
 
 def _author_of_module(name: Any) -> Author:
+    if name == "__main__":  # Under `python -m cProfile script.py`, that module is cProfile.
+        return Author.USER
     module = sys.modules.get(name)
     file = getattr(module, "__file__", None)
     if isinstance(file, str):

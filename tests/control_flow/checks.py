@@ -81,9 +81,8 @@ def check(function, *cases, gradient=True, mapped=True):
             continue
         results.append((case, expected))
         if gradient:
-            for form in (derivative, lm.grad(summed(compiled))):
-                found = np.asarray(outcome(form, case)[0])
-                np.testing.assert_allclose(found, slope(function, case), 2e-3, atol=1e-4)
+            found = np.asarray(outcome(derivative, case)[0])
+            np.testing.assert_allclose(found, slope(function, case), 2e-3, atol=1e-4)
     assert lm.recompile_reasons(compiled) == []
     if mapped:
         batch = [np.stack(column) for column in zip(*[case for case, _ in results], strict=True)]

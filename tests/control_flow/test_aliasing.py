@@ -167,6 +167,23 @@ def test_a_list_that_is_shared_on_one_path_is_refused():
     assert "same list" in str(refusal(function, VECTORS[0]))
 
 
+def test_writes_that_depend_on_which_memory_was_chosen_are_refused():
+    def transposed(x):
+        table = x[:, None] * x
+        y = (table + 1).T if x[0] > 0 else table * 2
+        y.reshape(9)[0] = 5
+        return y
+
+    def arrays(x):
+        a, b = np.ones(3), np.zeros(3)
+        chosen = a if x[0] > 0 else b
+        chosen[0] = 5
+        return x + a
+
+    assert "view on only some paths" in refusal(transposed, VECTORS[0]).problem
+    assert "same ndarray" in refusal(arrays, VECTORS[0]).problem
+
+
 def test_a_list_of_one_variable_may_be_replaced_and_changed():
     def function(x):
         state = [x, 0]

@@ -2,6 +2,7 @@
 # ruff: noqa: RET503, C419
 
 import itertools
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -318,6 +319,7 @@ def test_square_root_and_its_gradient():
 
     value, gradient = lm.jit(lm.value_and_grad(root))(lm.Tensor(4.0))
     np.testing.assert_allclose([value.item(), gradient.item()], [2, 0.25], rtol=1e-4)
+    np.testing.assert_allclose(lm.grad(lm.jit(root))(lm.Tensor(4.0)), 0.25, rtol=1e-4)
 
 
 def up_to(x, n):
@@ -433,6 +435,39 @@ def test_numbers_made_from_tensors():
     check(function, *SCALARS, float("nan"), gradient=False)
 
 
+def test_run_time_numbers_are_pythons():
+    def function(x):
+        n = 0
+        while n < x:
+            n += 1
+        kind = 1 if type(n) is int else 2
+        return x * (1 / n) + 2**-n + math.sqrt(n) + round(n / 2) + math.log(n) * kind + 3**n
+
+    check(function, *SCALARS)
+
+
+def test_an_int_that_outgrows_64_bits_is_an_error():
+    @lm.jit
+    def factorial(n):
+        product = 1
+        for k in range(1, n + 1):
+            product *= k
+        return product
+
+    assert factorial(lm.Tensor(20)) == math.factorial(20)
+    with pytest.raises(OverflowError, match="64 bits"):
+        factorial(lm.Tensor(21))
+
+
+def test_a_long_loop_keeps_pythons_large_ints():
+    def function(x):
+        for i in range(140):
+            x = x + 1 / 2**i
+        return x
+
+    check(function, 1.5, gradient=False, mapped=False)
+
+
 def test_conditions_that_python_knows_leave_no_branch():
     def function(x, flag=True):
         limit = lm.Tensor(3) * 2
@@ -452,7 +487,7 @@ def test_float_arguments_do_not_recompile_a_loop():
             time += 0.25
         while x > tolerance:
             x = x * rate if rate < 0.6 else x / 2
-        return x + time
+        return x + time + math.sqrt(rate) * int(rate + 1)
 
     for tolerance, rate in (1.0, 0.5), (0.1, 0.25), (0.3, 0.9):
         expected = halve.__wrapped__(8.0, tolerance, rate)

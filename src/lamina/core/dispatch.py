@@ -41,6 +41,13 @@ Raw: TypeAlias = "Array | Tracer"
 NO_GUARD = "a value that must hold for every call"
 """The purpose with which to ask for numbers that must not come from a float argument."""
 
+NUMBER_CHECK = "Python's checks on division and powers"
+"""The purpose with which to ask for a fact that is guarded as such, even inside a branch."""
+
+
+class NeedsGuardError(TraceError):
+    """The answer to `NO_GUARD` for numbers that follow from float arguments alone."""
+
 
 class Trace(ABC):
     """One running transform. It sees every op, and passes its own work down to its parent."""

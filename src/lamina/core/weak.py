@@ -34,6 +34,9 @@ def _operator(
         if primitive is primitives.power and not swapped and type(other) is int and other < 0:
             dtype = dtypes.FLOAT64
         operands = (other, self) if swapped else (self, other)
+        if primitive is primitives.power and isinstance(operands[1], _Negated):
+            dtype = dtypes.FLOAT64
+        self._check(primitive, dtype, operands)
         return wrap_weak(bind(primitive, *[to_raw(operand, dtype) for operand in operands]))
 
     return method
@@ -95,12 +98,16 @@ class WeakNumber(Tensor):
     __trunc__ = __int__ = _whole(primitives.trunc, "int()")
     is_integer = _on_value(lambda number: float(number).is_integer(), "is_integer()")
 
+    @staticmethod
+    def _check(primitive: Primitive, dtype: DType, operands: tuple[Any, Any]) -> None:
+        """Control flow, which can raise at run time, replaces this with Python's own checks."""
+
     def _number(self) -> Raw:
         """The contents, with a bool counted as an int."""
         return convert(read(self), max(self.dtype, dtypes.INT64, key=_ORDER.index))
 
     def __neg__(self) -> Any:
-        return wrap_weak(bind(primitives.negative, self._number()))
+        return wrap_weak(bind(primitives.negative, self._number()), _Negated)
 
     def __pos__(self) -> Any:
         return wrap_weak(self._number())
@@ -118,11 +125,17 @@ class WeakNumber(Tensor):
         return self
 
 
-def wrap_weak(raw: Raw) -> Any:
+class _Negated(WeakNumber):
+    """The result of `-n`. As in Python, `2 ** -n` is a float."""
+
+    __slots__ = ()
+
+
+def wrap_weak(raw: Raw, kind: type[WeakNumber] = WeakNumber) -> Any:
     """The Python number that `raw`, a 0-d bool, int64 or float64, holds or stands for."""
     if not isinstance(raw, Tracer):
         return raw.item()
-    number = object.__new__(WeakNumber)
+    number = object.__new__(kind)
     number._data, number._origin = raw, None
     return number
 

@@ -1,4 +1,4 @@
-"""How transforms and Cells call the user's code."""
+"""How transforms call the user's code."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,24 +13,17 @@ from lamina.transforms.control_flow.raising import (
     is_deliberate,
     raise_at_run_time,
 )
-from lamina.transforms.control_flow.session import Unreachable, checking, hides_values, session
+from lamina.transforms.control_flow.session import Unreachable, checking, session
 from lamina.transforms.control_flow.text import template
 from lamina.transforms.staging import StagingTrace, is_staging
 
 _MAY_COME_FROM_TRACING = (LaminaError, TypeError, AttributeError, RecursionError)
 
 
-def traceable(function: Callable[..., Any]) -> Callable[..., Any]:
-    """The function in a form whose branches the running transforms can follow."""
-    return convert(function) if hides_values() else function
-
-
-def call_traceable(
+def call_rewritten(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
-    """Call the function that a transform was given, in the transform's trace."""
-    if not hides_values():
-        return function(*args, **kwargs)
+    """Call a function in its rewritten form, and make the checks that wait for its end."""
     try:
         with checking():
             result = convert(function)(*args, **kwargs)
@@ -52,14 +45,14 @@ def call_traceable(
     return result
 
 
-def call_compiled(
+def call_program(
     function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Any:
-    """Like `call_traceable`, for a whole program. If all its paths raise, the result is None."""
+    """The same for a whole program, whose exceptions may have to wait until it runs."""
     trace = state.trace
     assert isinstance(trace, StagingTrace)
     try:
-        return call_traceable(function, args, kwargs)
+        return call_rewritten(function, args, kwargs)
     except Unreachable:
         return None
     except Exception as error:

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from lamina import primitives
-from lamina.core.dispatch import NO_GUARD, Raw, Tracer, bind, concrete
+from lamina.core.dispatch import NO_GUARD, NeedsGuardError, Raw, Tracer, bind, concrete
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor
 from lamina.core.weak import WeakNumber, wrap_weak
@@ -32,7 +32,20 @@ def known(raw: Raw, may_assume: bool = True) -> Array | None:
 
 def is_unknown(value: Any) -> bool:
     """Whether a value is a tensor whose contents only a run can tell."""
-    return isinstance(value, Tensor) and known(read(value)) is None
+    if session.sites:
+        return isinstance(value, Tensor) and known(read(value)) is None
+    return comes_from_tensors(value)
+
+
+def comes_from_tensors(value: Any) -> bool:
+    """Whether a value is unknown even if the float arguments are given."""
+    if not isinstance(value, Tensor):
+        return False
+    try:
+        concrete(read(value), NO_GUARD)
+    except TraceError as error:
+        return not isinstance(error, NeedsGuardError)
+    return False
 
 
 def tensor_truth(value: Tensor, may_assume: bool) -> Flag:

@@ -15,9 +15,8 @@ from lamina.core.storage import detached, read
 from lamina.core.tensor import Tensor, as_tensor, wrap
 from lamina.errors import ArgumentError, DTypeError, ShapeError
 from lamina.transforms import trees
-from lamina.transforms.control_flow import looping
+from lamina.transforms.control_flow import looping, traceable
 from lamina.transforms.control_flow.branching import branch, storing
-from lamina.transforms.control_flow.entry import traceable
 from lamina.transforms.control_flow.paths import Site
 from lamina.transforms.control_flow.session import Unreachable, hides_values
 from lamina.transforms.control_flow.values import Mark, truth
@@ -26,10 +25,7 @@ from lamina.transforms.control_flow.values import Mark, truth
 def cond(
     pred: Any, true_fn: Callable[..., Any], false_fn: Callable[..., Any], *operands: Any
 ) -> Any:
-    """`true_fn(*operands) if pred else false_fn(*operands)`, also where `pred` is traced.
-
-    The two results must then be trees of the same structure, shapes and dtypes.
-    """
+    """Bind a cond, unless Python can tell the condition."""
     _check_callable("cond", true_fn=true_fn, false_fn=false_fn)
     flag = truth(pred)
     then, otherwise = (partial(traceable(each), *operands) for each in (true_fn, false_fn))
@@ -42,10 +38,7 @@ def cond(
 
 
 def while_loop(cond_fn: Callable[[Any], Any], body_fn: Callable[[Any], Any], init: Any) -> Any:
-    """Starting from `init`, replace the value by `body_fn(value)` while `cond_fn(value)` holds.
-
-    When compiled, the value must keep its structure, shapes and dtypes.
-    """
+    """Bind a while, or run one in Python where nothing is staged or batched."""
     _check_callable("while_loop", cond_fn=cond_fn, body_fn=body_fn)
     if not hides_values():
         while cond_fn(init):
@@ -67,15 +60,11 @@ def while_loop(cond_fn: Callable[[Any], Any], body_fn: Callable[[Any], Any], ini
 def scan(
     f: Callable[[Any, Any], tuple[Any, Any]],
     init: Any,
-    xs: Any = None,
-    length: int | None = None,
-    reverse: bool = False,
+    xs: Any,
+    length: int | None,
+    reverse: bool,
 ) -> tuple[Any, Any]:
-    """Run `carry, y = f(carry, x)` for each row `x` of `xs`; return the carry and the stacked ys.
-
-    All are trees. With `reverse` the last row comes first, and each y stays at its own row.
-    Compile time does not grow with the length.
-    """
+    """Bind a scan, or run one in Python where nothing is staged or batched."""
     _check_callable("scan", f=f)
     leaves, structure = trees.flatten(xs)
     stacks = [read(as_tensor(leaf, "scan")) for leaf in leaves]

@@ -6,7 +6,7 @@ import gc
 import itertools
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from functools import lru_cache, partial
 from types import (
     CellType,
@@ -15,7 +15,7 @@ from types import (
     MethodType,
     ModuleType,
 )
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -33,6 +33,7 @@ from lamina.transforms.control_flow.places import (
     opaque,
     sequence_holder,
     slots_holder,
+    slots_of,
 )
 from lamina.transforms.control_flow.values import Mark
 
@@ -162,8 +163,8 @@ class Snapshot:
                 self._follow(name, attributes.get("__wrapped__"))
         if author is Author.USER:
             self._follow(kind.__name__, kind)
-            if hasattr(kind, "__slots__"):
-                self._add(slots_holder(value, name))
+            if slots := slots_of(cast(Hashable, kind)):
+                self._add(slots_holder(value, name, slots))
 
 
 @lru_cache(maxsize=4096)

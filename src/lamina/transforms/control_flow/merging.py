@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,32 +15,33 @@ from lamina.core.dispatch import Raw, Tracer, bind, state, type_of
 from lamina.core.promotion import to_raw
 from lamina.core.storage import Storage, detached, write
 from lamina.core.tensor import Tensor
-from lamina.core.weak import wrap_weak
 from lamina.errors import TraceError
 from lamina.source import Location
 from lamina.transforms.control_flow import containers, explanations
+from lamina.transforms.control_flow.building import (
+    Alternatives,
+    Builder,
+    array_state,
+    container_state,
+    watch,
+)
 from lamina.transforms.control_flow.flags import all_of
 from lamina.transforms.control_flow.heap import Snapshot
 from lamina.transforms.control_flow.layouts import (
     Column,
     Layout,
     Layouts,
-    Same,
-    Slot,
     Source,
     node_of,
 )
 from lamina.transforms.control_flow.overlaps import find_overlaps
 from lamina.transforms.control_flow.paths import Path, Site
 from lamina.transforms.control_flow.places import Place, assign, undo
-from lamina.transforms.control_flow.scalars import tensor_of_kind
-from lamina.transforms.control_flow.session import assuming, refuse_if_rolling, session
+from lamina.transforms.control_flow.session import assuming, refuse_if_rolling
 from lamina.transforms.control_flow.values import (
-    Choice,
     Conflict,
     Exit,
     Mark,
-    Option,
     Raised,
     options_of,
     substance,
@@ -48,15 +49,6 @@ from lamina.transforms.control_flow.values import (
 from lamina.transforms.staging import Staged, enclosing
 
 _CONSTANTS = (str, Enum, Raised, type(None))
-
-
-@dataclass
-class _Alternatives:
-    """The layout of a Choice. With no options, that of a Conflict."""
-
-    options: list[tuple[Layout, Layout]]
-    locations: list[Location | None] = field(compare=False)
-    conflict: Conflict | None = field(compare=False)
 
 
 class Merge:
@@ -104,14 +96,16 @@ class Merge:
         for root, raw in zip(self._written, raws[len(self.columns) :], strict=True):
             # Each path has already passed its writes on to the aliases.
             trace.write(root, raw) if trace else write(root, raw)
-        builder = _Builder(raws)
+        builder = Builder(raws)
         assign({place: builder.place(place, each) for place, each in self.places.items()})
         for place, original, copy in builder.copies:
             only_here = (
                 original is place.before and id(place.holder.target) in self._site.sole_owners
             )
             if self._snapshot.holds(original) and not only_here:
-                _watch(place.name, original, copy, self._site.location)
+                state_of = partial(container_state, original, copy)
+                watch(place.name, type(copy), state_of, self._site.location)
+        self._watch_arrays(builder.slots)
         for overlap in self._overlaps if trace else ():
             assert trace is not None
             other = (
@@ -120,6 +114,16 @@ class Merge:
             same = None if overlap.same is None else to_raw(builder.build(overlap.same))
             name, tensor = self.columns[overlap.column].name, builder.slots[overlap.column]
             aliasing.link(trace, tensor, other, same, name, self._site.location)
+
+    def _watch_arrays(self, slots: dict[int, Any]) -> None:
+        """A NumPy array that was chosen has become a tensor, which shares nothing with it."""
+        replaced = {id(place.before) for place in self.places}
+        for at, column in enumerate(self.columns):
+            for array in (source.value for source in column.sources):
+                is_shared = self._snapshot.holds(array) and id(array) not in replaced
+                if isinstance(array, np.ndarray) and is_shared:
+                    state_of = partial(array_state, array, slots[at])
+                    watch(column.name, np.ndarray, state_of, self._site.location)
 
     def _is_from_outside(self, value: Any) -> bool:
         if isinstance(value, Storage):
@@ -150,10 +154,10 @@ class Merge:
             line = data.value.op.location
         return line or self._site.lines.get((place.name, 0)) or self._site.location
 
-    def _lay_out(self, place: Place, sources: list[Source]) -> Layout | _Alternatives:
+    def _lay_out(self, place: Place, sources: list[Source]) -> Layout | Alternatives:
         for source in sources:
             if isinstance(source.value, Conflict):
-                return _Alternatives([], [], source.value)
+                return Alternatives([], [], source.value)
         groups: list[list[Source]] = []
         for source in sources:
             fits = (each for each in groups if not self._layouts.difference([*each, source], ""))
@@ -173,14 +177,14 @@ class Merge:
             raise self._refusal(place, sources, conflict)
         constants = all(isinstance(source.value, _CONSTANTS) for source in sources)
         if not constants and substance(ranked[0][0].value) == substance(ranked[1][0].value):
-            return _Alternatives([], [], conflict)
+            return Alternatives([], [], conflict)
         unset = [(path, (), False) for path in dict.fromkeys(each.path for each in sources)]
         flags = [[(each.path, each.conditions, True) for each in group] for group in groups]
         options = [
             (self._layouts.flag([*unset, *cases]), self._layouts.layout(group, place.name))
             for cases, group in zip(flags, groups, strict=True)
         ]
-        return _Alternatives(options, [group[0].location for group in groups], conflict)
+        return Alternatives(options, [group[0].location for group in groups], conflict)
 
     def _conflict(self, name: str, first: list[Source], second: list[Source]) -> Conflict:
         pairs = [(a, b) for a in first for b in second]
@@ -225,58 +229,3 @@ def _fitted(value: Any, column: Column) -> Raw:
     shape, dtype = column.type
     raw = value if isinstance(value, Tracer) else to_raw(value, dtype)
     return raw if raw.shape == shape else bind(primitives.broadcast, raw, shape=shape)
-
-
-class _Builder:
-    """Makes the Python values that layouts describe."""
-
-    def __init__(self, raws: Sequence[Raw]) -> None:
-        self._raws = raws
-        self._trees: dict[int, Any] = {}
-        self._place: Place | None = None
-        self.slots: dict[int, Any] = {}
-        self.copies: list[tuple[Place, Any, Any]] = []
-        """The mutable containers that were built, each with one that it stands for."""
-
-    def place(self, place: Place, layout: Layout | _Alternatives) -> Any:
-        self._place = place
-        if not isinstance(layout, _Alternatives):
-            return self.build(layout)
-        options = [
-            Option(self.build(flag), self.build(value), location)
-            for (flag, value), location in zip(layout.options, layout.locations, strict=True)
-        ]
-        return Choice(place.name, options, layout.conflict) if options else layout.conflict
-
-    def build(self, layout: Layout) -> Any:
-        if isinstance(layout, Same):
-            return layout.value
-        if isinstance(layout, Slot):
-            if layout.column not in self.slots:
-                raw, kind = self._raws[layout.column], layout.in_place
-                made = wrap_weak(raw) if kind is None else tensor_of_kind(raw, self.build(kind))
-                self.slots[layout.column] = made
-            return self.slots[layout.column]
-        if layout.number not in self._trees:
-            tree = containers.rebuild(layout.form, [*map(self.build, layout.children)])
-            self._trees[layout.number] = tree
-            if self._place and not isinstance(tree, tuple):
-                self.copies += [(self._place, original, tree) for original in layout.originals]
-        return self._trees[layout.number]
-
-
-def _watch(name: str, original: Any, copy: Any, site: Location | None) -> None:
-    """Neither of two containers may change, since they are one on some paths."""
-
-    def contents() -> list[Any]:
-        return [
-            item for each in (original, copy) for item in (containers.split(each) or ((), []))[1]
-        ]
-
-    def check() -> None:
-        if [*map(id, contents())] != [*map(id, before)]:
-            raise explanations.shared_container(name, type(copy), site)
-
-    before = contents()
-    if session.checks:
-        session.checks[-1].append(check)

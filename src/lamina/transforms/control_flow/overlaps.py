@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from lamina.core import aliasing
 from lamina.core.dispatch import Raw, Trace
-from lamina.core.storage import Storage, origin_of, root_of
+from lamina.core.storage import Storage, origin_of, reshape_is_view, root_of
 from lamina.core.tensor import Tensor
 from lamina.transforms.control_flow.layouts import Layout, Layouts, Source
 from lamina.transforms.control_flow.scalars import changes_in_place
@@ -44,16 +44,20 @@ def find_overlaps(
     for at, source in sources:
         by_root[source.path, id(root_of(source.value))].append((at, source))
     others: dict[Any, int | Storage] = {}
-    cases = defaultdict(list)
+    cases: dict[Any, list[Any]] = defaultdict(list)
     for at, source in sources:
         is_whole = origin_of(source.value) is None
+        if not reshape_is_view(source.value, (source.value.size,)):
+            # Whether its reshapes are views would depend on the path, so it takes no writes.
+            others[at, at] = at
+            cases[at, at].append((source.path, source.conditions, None))
         for root, same in _sharing(source, traces[source.path]):
             if is_from_outside(root):
                 key: Any = at, "root", id(root)
                 others[key] = root
                 cases[key].append((source.path, source.conditions, same if is_whole else None))
             for other, second in by_root.get((source.path, id(root)), ()):
-                if other < at:
+                if other < at or (other == at and same is None):
                     exact = second.value is source.value or (
                         is_whole and not origin_of(second.value)
                     )

@@ -7,7 +7,7 @@ import itertools
 import operator
 from collections import deque
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import lru_cache, partial
 from types import CellType, MemberDescriptorType
 from typing import Any, NamedTuple
 
@@ -115,10 +115,14 @@ def sequence_holder(items: list[Any] | deque[Any], name: str) -> Holder:
     return Holder(items, name, "{}[{}]", lambda: dict(enumerate(items)), put, items.__delitem__)
 
 
-def slots_holder(instance: Any, name: str) -> Holder:
-    members = [item for base in type(instance).__mro__ for item in vars(base).items()]
-    slots = [key for key, member in members if isinstance(member, MemberDescriptorType)]
+@lru_cache(maxsize=256)
+def slots_of(kind: type) -> list[str]:
+    """The slots that the user's classes give an instance."""
+    members = [item for base in filter(is_users, kind.__mro__) for item in vars(base).items()]
+    return [key for key, member in members if isinstance(member, MemberDescriptorType)]
 
+
+def slots_holder(instance: Any, name: str, slots: list[str]) -> Holder:
     def read() -> dict[str, Any]:
         return {slot: getattr(instance, slot) for slot in slots if hasattr(instance, slot)}
 

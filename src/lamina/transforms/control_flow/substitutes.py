@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import warnings
 from collections.abc import Callable, Iterable
@@ -16,12 +17,14 @@ from lamina.core.promotion import convert
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor
 from lamina.core.weak import WEAK_DTYPES, WeakNumber, wrap_weak
-from lamina.ir import dtypes
+from lamina.ir import Primitive, dtypes
 from lamina.source import user_location
 from lamina.transforms.control_flow import flags
 from lamina.transforms.control_flow.branching import choose
 from lamina.transforms.control_flow.flags import Flag, is_unknown
+from lamina.transforms.control_flow.numbers import REAL_FUNCTIONS
 from lamina.transforms.control_flow.raising import raise_if
+from lamina.transforms.control_flow.scalars import ArrayOrScalar
 from lamina.transforms.control_flow.session import session
 from lamina.transforms.control_flow.steps import range_
 from lamina.transforms.control_flow.text import (
@@ -136,6 +139,27 @@ def item(tensor: Tensor) -> Any:
     return wrap_weak(convert(raw, WEAK_DTYPES[kind]))
 
 
+def _real(original: Callable[..., Any], *args: Any) -> Any:
+    """A function of `math`."""
+    if len(args) != 1 or not (isinstance(args[0], WeakNumber) or is_unknown(args[0])):
+        return original(*args)
+    return REAL_FUNCTIONS[original](_float(args[0]))
+
+
+def _whole(original: Callable[..., Any], primitive: Primitive, *args: Any, **kwargs: Any) -> Any:
+    """A function that rounds a Python number to an int."""
+    if len(args) != 1 or kwargs or not (isinstance(args[0], WeakNumber) and is_unknown(args[0])):
+        return original(*args, **kwargs)
+    raw = read(args[0])
+    return _int(wrap_weak(bind(primitive, raw)) if raw.dtype == dtypes.FLOAT64 else args[0])
+
+
+def _type(*args: Any, **kwargs: Any) -> Any:
+    if len(args) != 1:
+        return type(*args, **kwargs)
+    return Tensor if isinstance(args[0], ArrayOrScalar) else type(_represented(args[0]))
+
+
 def _represented(value: Any) -> Any:
     """A Python value of the type that `value` has in eager mode."""
     if isinstance(value, WeakNumber):
@@ -190,6 +214,11 @@ _SUBSTITUTES: dict[int, Callable[..., Any]] = {
     id(float): _float,
     id(range): range_,
     id(isinstance): _isinstance,
+    id(type): _type,
     id(print): _print,
+    id(round): functools.partial(_whole, round, primitives.rint),
+    id(math.floor): functools.partial(_whole, math.floor, primitives.floor),
+    id(math.ceil): functools.partial(_whole, math.ceil, primitives.ceil),
+    **{id(each): functools.partial(_real, each) for each in REAL_FUNCTIONS},
     **{id(each): functools.partial(text_of, each) for each in (str, repr, ascii, format)},
 }

@@ -143,7 +143,9 @@ class Expressions(ast.NodeTransformer):
                 node.args = [placed(load(name), node) for name in ("__class__", self._receiver)]
             return node
         self.generic_visit(node)
-        if not _is_watched(node.func):
+        # `type` takes a new class's module from its caller.
+        makes_class = getattr(node.func, "id", "") == "type" and len(node.args) == 3
+        if not (makes_class or _is_watched(node.func)):
             node.func = placed(on_frame(method, node.func), node)
         return node
 
