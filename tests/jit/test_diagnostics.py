@@ -104,9 +104,9 @@ def test_a_value_that_is_not_known_names_its_argument():
 
 
 def test_a_tensor_that_leaks_out_of_a_trace_is_an_error():
-    getter = lm.jit(lambda x: (lambda y: lambda: y)(x * 2))(ones(1))
+    _, pullback = lm.jit(lambda x: lm.vjp(lambda y: y * y, x))(ones(1))
     with pytest.raises(TraceError, match="no value outside"):
-        getter() + 1
+        pullback(ones(1))
 
 
 def forgets(x):

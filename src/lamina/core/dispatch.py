@@ -41,6 +41,8 @@ Raw: TypeAlias = "Array | Tracer"
 NO_GUARD = "a value that must hold for every call"
 """The purpose with which to ask for numbers that must not come from a float argument."""
 
+CONDITION = "a Python condition"
+"""The purpose with which to ask for numbers of which only the truth is used."""
 NUMBER_CHECK = "Python's checks on division and powers"
 """The purpose with which to ask for a fact that is guarded as such, even inside a branch."""
 
@@ -142,7 +144,9 @@ def concrete(raw: Raw, purpose: str) -> Array:
 
 def fix_for(purpose: str, usual: str) -> str:
     """What to advise where `concrete` has no numbers to give."""
-    if purpose != "a Python condition":
+    if purpose == "a NumPy array":
+        return "NumPy's own functions cannot be traced: use those of lamina.numpy"
+    if purpose != CONDITION:
         return usual
     return (
         "use lamina.cond or lamina.while_loop here. Python's own `if` and `while` can test a "

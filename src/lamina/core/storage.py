@@ -96,6 +96,11 @@ def root_of(storage: Storage) -> Storage:
     return origin.root if origin else storage
 
 
+def was_made_in_trace(storage: Storage) -> bool:
+    """Whether a running transform has seen the tensor made. Older ones keep their arrays."""
+    return isinstance(storage._data, Tracer)
+
+
 def read(storage: Storage) -> Raw:
     """What a tensor holds now."""
     trace = state.trace

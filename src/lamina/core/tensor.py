@@ -16,7 +16,7 @@ import numpy as np
 from lamina import primitives
 from lamina.core import arithmetic, indexing
 from lamina.core.context import current as settings
-from lamina.core.dispatch import Raw, Tracer, bind, concrete, quiet, state
+from lamina.core.dispatch import CONDITION, Raw, Tracer, bind, concrete, quiet, state
 from lamina.core.printing import represent
 from lamina.core.promotion import as_dtype, convert, to_raw
 from lamina.core.storage import Step, Storage, detached, read, reshape_is_view, take_view, write
@@ -152,7 +152,7 @@ class Tensor(Storage):
         return concrete(read(self), purpose).item()
 
     def __bool__(self) -> bool:
-        return bool(self._element("a Python condition"))
+        return bool(self._element(CONDITION))
 
     def __int__(self) -> int:
         return int(self._element("int()"))

@@ -6,19 +6,45 @@ from collections.abc import Callable
 from typing import Any
 
 from lamina import primitives
-from lamina.core.dispatch import Raw, Tracer, bind, concrete
+from lamina.core.dispatch import NUMBER_CHECK, Raw, Tracer, bind, concrete
 from lamina.core.promotion import convert, is_weak, to_raw
 from lamina.core.storage import detached, read
 from lamina.core.tensor import Tensor
+from lamina.errors import TraceError
 from lamina.ir import DType, Primitive, dtypes
 
 WEAK_DTYPES: dict[type, DType] = {bool: dtypes.BOOL, int: dtypes.INT64, float: dtypes.FLOAT64}
 """What holds each kind of Python number, from the narrowest kind to the widest."""
 _ORDER = list(WEAK_DTYPES.values())
+_DIVISIONS = (primitives.divide, primitives.floor_divide, primitives.remainder)
 
 
 def _dtype(number: Any) -> DType:
     return number.dtype if isinstance(number, Tensor) else WEAK_DTYPES[type(number)]
+
+
+def _holds(fact: Any) -> bool:
+    """Whether a fact follows from the float arguments. The answer costs a guard, and no op."""
+    if type(fact) is bool:
+        return fact
+    try:
+        return bool(concrete(read(fact), NUMBER_CHECK))
+    except TraceError:  # It comes from tensors, and is left to `_check`.
+        return False
+
+
+def _value(number: Any) -> Any:
+    return (
+        concrete(read(number), "a complex power").item() if isinstance(number, Tensor) else number
+    )
+
+
+def _both(first: Any, second: Any) -> bool:
+    return first is not False and second is not False and _holds(first) and _holds(second)
+
+
+def _is_complex_power(base: Any, exponent: Any) -> bool:
+    return _dtype(exponent) == dtypes.FLOAT64 and _both(base < 0, exponent % 1 > 0)
 
 
 def _operator(
@@ -31,9 +57,16 @@ def _operator(
         if not is_weak(other) or type(other) is complex:
             return with_tensor(self, other)
         dtype = max(least, self.dtype, _dtype(other), key=_ORDER.index)
-        if primitive is primitives.power and not swapped and type(other) is int and other < 0:
-            dtype = dtypes.FLOAT64
-        operands = (other, self) if swapped else (self, other)
+        left, right = operands = (other, self) if swapped else (self, other)
+        if primitive in _DIVISIONS and _holds(right == 0):
+            raise ZeroDivisionError("division by zero")
+        if primitive is primitives.power:
+            if _both(left == 0, right < 0):
+                raise ZeroDivisionError("zero cannot be raised to a negative power")
+            if _is_complex_power(left, right):
+                return _value(left) ** _value(right)
+            if dtype != dtypes.FLOAT64 and _holds(right < 0):
+                dtype = dtypes.FLOAT64
         if primitive is primitives.power and isinstance(operands[1], _Negated):
             dtype = dtypes.FLOAT64
         self._check(primitive, dtype, operands)
@@ -92,7 +125,6 @@ class WeakNumber(Tensor):
     __ge__ = _operator("__ge__", primitives.less_equal, swapped=True)
 
     __hash__ = _on_value(hash, "hash()")
-    __round__ = _on_value(round, "round()")
     __floor__ = _whole(primitives.floor, "math.floor()")
     __ceil__ = _whole(primitives.ceil, "math.ceil()")
     __trunc__ = __int__ = _whole(primitives.trunc, "int()")
@@ -105,6 +137,21 @@ class WeakNumber(Tensor):
     def _number(self) -> Raw:
         """The contents, with a bool counted as an int."""
         return convert(read(self), max(self.dtype, dtypes.INT64, key=_ORDER.index))
+
+    def __divmod__(self, other: Any) -> Any:
+        return self // other, self % other
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return other // self, other % self
+
+    @property
+    def real(self) -> Any:
+        return +self
+
+    def __round__(self, digits: int | None = None) -> Any:
+        if digits is None:
+            return _whole(primitives.rint, "round()")(self)
+        return _on_value(round, "round()")(self, digits)
 
     def __neg__(self) -> Any:
         return wrap_weak(bind(primitives.negative, self._number()), _Negated)
@@ -137,6 +184,7 @@ def wrap_weak(raw: Raw, kind: type[WeakNumber] = WeakNumber) -> Any:
         return raw.item()
     number = object.__new__(kind)
     number._data, number._origin = raw, None
+    raw.trace.hold(number)
     return number
 
 

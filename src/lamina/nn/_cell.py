@@ -9,6 +9,7 @@ from lamina.core.context import GRAPH_MODE, current
 from lamina.core.dispatch import state
 from lamina.core.none_source import note_cell_returned_none, present_with_none
 from lamina.core.parameter import DEFAULT_NAME, Parameter
+from lamina.core.storage import was_made_in_trace
 from lamina.core.tensor import Tensor
 from lamina.errors import ArgumentError, DTypeError
 from lamina.transforms.autodiff.custom import call_with_bprop
@@ -69,7 +70,7 @@ class Cell:
             if isinstance(earlier, Parameter):
                 earlier.set_data(value)
                 return
-        elif state.trace is None:
+        elif state.trace is None or _is_new(value):
             self._adopt(name, value)
         object.__setattr__(self, name, value)
 
@@ -192,6 +193,13 @@ def _members(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Cell 
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(item, Cell | Parameter | list | tuple | dict):
                 yield from _members(f"{name}.{key}", item, depth + 1)
+
+
+def _is_new(value: Any) -> bool:
+    """Whether it is a Parameter, or a Cell with some, that the running transform has seen made."""
+    if isinstance(value, Cell):
+        return any(map(was_made_in_trace, value.get_parameters()))
+    return isinstance(value, Parameter) and was_made_in_trace(value)
 
 
 def _join(path: str, name: str) -> str:

@@ -50,6 +50,9 @@ class LayeredTrace(Trace):
         self._seen: dict[int, tuple[Storage, Layer]] = {}
         self._stand_ins: dict[int, tuple[Tensor, Tensor]] = {}
         self._stand_ins_by_root: dict[int, list[Tensor]] = {}
+        self._arrays: dict[int, Array] = {}
+        """By the id of a stand-in, the NumPy array that the caller passed."""
+        self._array_writes: dict[int, tuple[Array, Raw]] = {}
         self._outdated: set[int] = set()
         self._tensors: list[weakref.ref[Storage]] = []
         self._copies: dict[int, Array] = {}
@@ -118,9 +121,14 @@ class LayeredTrace(Trace):
         """Let a tensor from outside hold `layer` in this trace, without that being a write."""
         self._seen[id(root)] = root, layer
 
-    def stand_in(self, argument: Tensor, layer: Layer) -> Tensor:
-        """The tensor that the function gets for `argument`. Writes to it go on to `argument`."""
+    def stand_in(self, argument: Tensor, layer: Layer, passed: Any) -> Tensor:
+        """The tensor that the function gets for `argument`, which was made from `passed`.
+
+        Writes to it go on to both.
+        """
         tensor = wrap(layer)
+        if isinstance(passed, np.ndarray):
+            self._arrays[id(tensor)] = passed
         tensor._is_array = is_mutable(argument)
         self._stand_ins[id(tensor)] = tensor, argument
         self._stand_ins_by_root.setdefault(id(storage.root_of(argument)), []).append(tensor)
@@ -132,7 +140,17 @@ class LayeredTrace(Trace):
         if id(root) in self._stand_ins:
             tensor, argument = self._stand_ins[id(root)]
             self.write_through(tensor, argument)
+            if id(root) in self._arrays:
+                self._note_array_write(self._arrays[id(root)], self.read(argument))
             self._outdated.discard(id(root))
+
+    def _note_array_write(self, array: Array, raw: Raw) -> None:
+        if not array.flags.writeable:
+            raise storage.read_only()
+        self._array_writes[id(array)] = array, raw
+        self._outdated.update(
+            key for key, other in self._arrays.items() if np.shares_memory(array, other)
+        )
 
     def write_through(self, stand_in: Tensor, argument: Tensor) -> None:
         """Give an argument the new contents of its stand-in."""
@@ -145,7 +163,8 @@ class LayeredTrace(Trace):
             with tracing(self):
                 yield
         finally:
-            for table in (self._seen, self._stand_ins, self._stand_ins_by_root, self._copies):
+            stand_ins = self._stand_ins, self._stand_ins_by_root, self._arrays
+            for table in (self._seen, self._copies, *stand_ins):
                 table.clear()
         self._hand_over()
 
@@ -179,6 +198,9 @@ class LayeredTrace(Trace):
         self.overrides.clear()
         for root, raw in writes:
             storage.write(root, raw)
+        while self._array_writes:
+            array, raw = self._array_writes.popitem()[1]
+            np.copyto(array, concrete(self.lift(raw).value, "a write to a NumPy array"))
 
     def differentiates(self, raw: Raw) -> bool:
         """Whether this trace takes a derivative that passes through `raw`."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from lamina import primitives
 from lamina.core.dispatch import (
+    NUMBER_CHECK,
     Raw,
     Trace,
     Tracer,
@@ -136,6 +137,8 @@ class StagingTrace(Trace):
         value = self.value_of(tracer)
         if value in self._causes:
             raise self._unknown(self._causes[value], purpose)
+        if purpose == NUMBER_CHECK and self._outside:
+            return concrete(self._in_parent(value), purpose)
         with np.errstate(all="ignore"):
             for step in dependencies(value, self._known):
                 self._evaluate(step, purpose)
@@ -143,6 +146,14 @@ class StagingTrace(Trace):
         array = self._known[value].view()
         array.flags.writeable = False
         return array
+
+    def _in_parent(self, value: Value) -> Raw:
+        """A value that follows from captures alone, computed again before the region."""
+        steps = dependencies(value)
+        captured = [step for step in steps if isinstance(step, Value)]
+        region = Region(captured, [step for step in steps if isinstance(step, Op)], [value])
+        with tracing(self.parent):
+            return replay(region, [self._outside[each].outer for each in captured])[0]
 
     def _evaluate(self, step: Op | Value, purpose: str) -> None:
         if isinstance(step, Value):

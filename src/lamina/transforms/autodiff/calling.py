@@ -131,7 +131,7 @@ class Recording:
                 continue
             layer = self._watch(tensor)
             if tensor.dtype in dtypes.INEXACT:
-                stand_ins[at] = self.trace.stand_in(tensor, layer)
+                stand_ins[at] = self.trace.stand_in(tensor, layer, leaf)
         return with_leaves([argument], stand_ins)[0]
 
     def gradients(self, cotangents: Any = None) -> tuple[tuple[Any, ...], Any]:

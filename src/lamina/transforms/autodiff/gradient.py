@@ -161,7 +161,9 @@ def _pushed(
     trace = ForwardTrace()
     layers = {at: Layer(trace, read(tensor), tangents[at]) for at, tensor in tensors.items()}
     with trace.running():
-        stand_ins = {at: trace.stand_in(tensors[at], layer) for at, layer in layers.items()}
+        stand_ins = {
+            at: trace.stand_in(tensors[at], layer, leaves[at]) for at, layer in layers.items()
+        }
         outcome = Outcome(
             trace, fn, call_traceable(fn, with_leaves(inputs, stand_ins), {}), has_aux
         )

@@ -1,6 +1,7 @@
 """The trace behind vmap."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from lamina import primitives
 from lamina.core import storage
@@ -70,11 +71,11 @@ class BatchTrace(LayeredTrace):
     def has_plain_value(self, layer: Layer) -> bool:
         return not layer.note
 
-    def element_of(self, argument: Tensor, axis: int) -> Tensor:
+    def element_of(self, argument: Tensor, axis: int, passed: Any) -> Tensor:
         """The tensor that the function gets for an argument that is mapped along `axis`."""
         with tracing(self.parent):
             value = raw_ops.move_axis(storage.read(argument), axis, 0)
-        tensor = self.stand_in(argument, self.layer(value, True))
+        tensor = self.stand_in(argument, self.layer(value, True), passed)
         self._argument_axes[id(tensor)] = axis
         tensor._is_array = False  # As for a loop over the batch, where x[i] of a vector is a copy.
         return tensor

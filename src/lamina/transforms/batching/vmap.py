@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from lamina.core.dispatch import Raw
 from lamina.core.tensor import Tensor, as_tensor
@@ -14,6 +14,16 @@ from lamina.transforms.compiling import transformed
 from lamina.transforms.control_flow import call_traceable
 from lamina.transforms.jit.function import check_callable
 from lamina.transforms.layered import Layer
+
+
+class _Mapped(NamedTuple):
+    tensor: Tensor
+    axis: int
+    passed: Any
+
+    @property
+    def length(self) -> int:
+        return self.tensor.shape[self.axis]
 
 
 def vmap(fn: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable[..., Any]:
@@ -56,7 +66,7 @@ def _counted_from_front(axis: int, rank: int, what: str) -> int:
     return axis % rank
 
 
-def _mapped_inputs(args: tuple[Any, ...], in_axes: Any) -> dict[int, tuple[Tensor, int]]:
+def _mapped_inputs(args: tuple[Any, ...], in_axes: Any) -> dict[int, _Mapped]:
     """By position among the leaves, each mapped argument and its axis."""
     leaves, structure = trees.flatten(args)
     names = trees.leaf_names(structure, "args")
@@ -64,11 +74,13 @@ def _mapped_inputs(args: tuple[Any, ...], in_axes: Any) -> dict[int, tuple[Tenso
     for at, axis in enumerate(_axes_of_leaves(in_axes, args, "in_axes")):
         if axis is not None:
             tensor = as_tensor(leaves[at], f"vmap, for {names[at]},")
-            mapped[at] = tensor, _counted_from_front(axis, tensor.ndim, names[at])
+            mapped[at] = _Mapped(
+                tensor, _counted_from_front(axis, tensor.ndim, names[at]), leaves[at]
+            )
     if not mapped:
         raise ArgumentError("vmap has no argument to map", "give at least one an axis in in_axes")
-    if len({tensor.shape[axis] for tensor, axis in mapped.values()}) > 1:
-        sizes = [f"{tensor.shape[axis]} in {names[at]}" for at, (tensor, axis) in mapped.items()]
+    if len({each.length for each in mapped.values()}) > 1:
+        sizes = [f"{each.length} in {names[at]}" for at, each in mapped.items()]
         raise ShapeError(
             f"vmap needs mapped axes of one length, got {', '.join(sizes)}",
             "use None in in_axes for an argument that all elements share",
@@ -80,9 +92,9 @@ def _mapped(
     fn: Callable[..., Any], axes: tuple[Any, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     mapped = _mapped_inputs(args, axes[0])
-    trace = BatchTrace(next(tensor.shape[axis] for tensor, axis in mapped.values()))
+    trace = BatchTrace(next(each.length for each in mapped.values()))
     with trace.running():
-        elements = {at: trace.element_of(*pair) for at, pair in mapped.items()}
+        elements = {at: trace.element_of(*each) for at, each in mapped.items()}
         result = call_traceable(fn, with_leaves(args, elements), kwargs)
         if isinstance(axes[1], tuple | list) and len(axes[1]) == 1 and is_numeric(result):
             axes = axes[0], axes[1][0]

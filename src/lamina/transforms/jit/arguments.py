@@ -1,5 +1,6 @@
 """Guards a call's arguments, and makes the ones that the traced function receives."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -14,7 +15,7 @@ from lamina.ir import dtypes
 from lamina.transforms.jit import values
 from lamina.transforms.jit.outside import Outside
 from lamina.transforms.jit.places import Node, Place
-from lamina.transforms.jit.results import rebuild
+from lamina.transforms.jit.results import rebuild, stored_attributes
 from lamina.transforms.jit.script import Guard
 
 
@@ -72,6 +73,9 @@ class ArgumentReader:
         if is_new and isinstance(value, tuple | list | dict) and not _is_bulk(value):
             passed = self._passed[id(value)] = self._container(outside.nodes[id(value)])
             return passed
+        if is_new and _holds_arrays(value):
+            passed = self._passed[id(value)] = self._record(outside.nodes[id(value)])
+            return passed
         outside.escape(value)
         return value
 
@@ -126,6 +130,29 @@ class ArgumentReader:
         node.value = rebuild(original, node.items, {})
         outside.nodes[id(node.value)] = outside.nodes.pop(id(original))
         return node.value
+
+    def _record(self, node: Node) -> Any:
+        """A copy of a dataclass, with Tensors for its arrays."""
+        outside, original = self._outside, node.value
+        fields = stored_attributes(original)
+        for key, value in fields.items():
+            if _is_numeric_array(value) or _holds_arrays(value):
+                name = f"{node.name}.{key}"
+                fields[key] = self._leaf(
+                    value, f"{node.variable}.{self._script.attribute(key)}", name
+                )
+                node.places[True, key] = Place(node, key, True, name, fields[key])
+        node.value = rebuild(original, None, fields)
+        node.attributes = dict(values.instance_dict(node.value))
+        outside.nodes[id(node.value)] = outside.nodes.pop(id(original))
+        outside.escape(node.value)
+        return node.value
+
+
+def _holds_arrays(value: Any) -> bool:
+    """Whether it is a dataclass with an array among its fields."""
+    is_dataclass = dataclasses.is_dataclass(value) and not isinstance(value, type)
+    return is_dataclass and any(map(_is_numeric_array, stored_attributes(value).values()))
 
 
 def _is_bulk(container: Any) -> bool:

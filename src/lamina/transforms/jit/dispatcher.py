@@ -21,6 +21,10 @@ MOST_SPECIALISATIONS = 128
 WARN_AT_COMPILATION = 8
 _MOST_REASONS = 100
 _MOST_ATTEMPTS = 3
+_NONE_KEPT = (
+    "its earlier programs were made for objects that no longer exist (a tuple, dict or dataclass "
+    "may be new on each call, but another object selects a program)"
+)
 Invoke = Callable[[Specialisation], Any]
 
 
@@ -158,7 +162,7 @@ class Dispatcher:
         self.compilations += 1
         if self.compilations == 1:
             return
-        reason = "; ".join(each.text for each in differences) or "no earlier program was kept"
+        reason = "; ".join(each.text for each in differences) or _NONE_KEPT
         self.reasons.append(reason)
         if self.compilations == WARN_AT_COMPILATION:
             place = user_location()

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from lamina.core.promotion import is_weak
-from lamina.core.tensor import Tensor
 from lamina.errors import TraceError
 from lamina.transforms.jit import values
+from lamina.transforms.jit.identities import keep_apart
 from lamina.transforms.jit.outside import Outside
 from lamina.transforms.jit.places import Node, Place, StandIn
 from lamina.transforms.jit.results import ResultWriter
@@ -61,9 +61,16 @@ def _changed_arrays(outside: Outside) -> list[Node]:
 
 def counters(outside: Outside) -> set[str]:
     """The names of the integers that the function itself changes."""
+    entries = [
+        place
+        for node in _changed_containers(outside)
+        if isinstance(node.value, dict) or len(node.value) == len(node.items)
+        for place in node.places.values()
+        if place.has_changed()
+    ]
     return {
         place.name
-        for place in _changed_places(outside)
+        for place in [*_changed_places(outside), *entries]
         if type(place.before) is int and is_weak(place.get())
     }
 
@@ -87,6 +94,8 @@ def write_effects(outside: Outside, writer: ResultWriter) -> list[str]:
             keep_apart(outside, place.node)
     for node in refilled:
         keep_apart(outside, node)
+        if node.is_argument:
+            writer.keep_as_passed(node.items)
         if node.escaped:
             lines.append(
                 f"refill({node.variable}, {writer.expression(values.contents(node.value))})"
@@ -95,23 +104,6 @@ def write_effects(outside: Outside, writer: ResultWriter) -> list[str]:
             added = writer.expression(node.value[len(node.items) :])
             lines.append(f"{node.variable}.extend({added})")
     return lines
-
-
-def keep_apart(outside: Outside, changed: Node) -> None:
-    """Guards take any object that looks right, even one that is also reached by another path."""
-    kind = type(changed.value)
-    if not (
-        isinstance(changed.value, (Tensor, *values.CONTAINERS)) or values.is_record(changed.value)
-    ):
-        return
-    others = [
-        node.variable
-        for node in outside.nodes.values()
-        if type(node.value) is kind and node is not changed
-    ]
-    condition = " and ".join(f"{changed.variable} is not {other}" for other in others)
-    if others and all(guard.condition != condition for guard in outside.script.guards):
-        outside.require(changed, condition, "reached in only one way")
 
 
 def undo(outside: Outside) -> None:

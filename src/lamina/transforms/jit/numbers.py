@@ -9,13 +9,11 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
-from lamina.core.dispatch import state
 from lamina.core.weak import WEAK_DTYPES
 from lamina.transforms.jit.places import Place, StandIn
 from lamina.transforms.jit.script import Guard, Script
 from lamina.transforms.jit.trace import FunctionTrace
 from lamina.transforms.jit.values import describe
-from lamina.transforms.staging import StagingTrace, enclosing
 
 # Python's integers do not overflow. A product of two below this does not in 64 bits either.
 _INTEGER_LIMIT = 2**31
@@ -52,7 +50,7 @@ class DynamicNumbers:
             place.stand_in, place.is_own = early.stand_in, early.is_own
         elif not is_number or is_fixed or place.name not in self._names:
             return False
-        elif sum(isinstance(each, StagingTrace) for each in enclosing(state.trace)) > 1:
+        elif self.trace.is_in_region():
             self.late.append(place)
         elif place.get() is number:
             self._install(place)

@@ -2,7 +2,8 @@
 
 Each object is reached along one path from the arguments, a module or a closure. The script walks
 that path again on each call. Tensors and containers may be other objects by then, so long as they
-look the same; numbers and strings must be equal; everything else must be the same object.
+look the same, and so may a lambda that is passed in; numbers and strings must be equal; everything
+else must be the same object.
 """
 
 import os
@@ -44,6 +45,8 @@ class Outside:
         """Whether the user's code called `id`, which tells look-alikes apart."""
         self.compared: set[Node] = set()
         """The tensors that stood on one side of `is`."""
+        self.keys: list[Any] = []
+        """The keys of the dicts, and the members of the sets, that were guarded whole."""
         self.own_roots: set[int] = set()
         self.references: list[Any] = []
         """The objects that guards know only weakly."""
@@ -53,6 +56,8 @@ class Outside:
         """The generators of random numbers among the escaped objects."""
         self._asked_of_all: dict[tuple[str, bool], int] = {}
         self._cells: dict[str, dict[int, CellType]] = {}
+        self._fixed_cells: set[int] = set()
+        """Those of the functions that are the same object on each call."""
         self._classes: set[type] = set()
 
     def node(self, value: Any) -> Node | None:
@@ -79,7 +84,14 @@ class Outside:
             condition = f"{node.variable} is {self.script.constant(node.value)}"
             self.require(node, condition, "another object")
 
-    def reach(self, value: Any, expression: str, name: str, is_argument: bool = False) -> None:
+    def reach(
+        self,
+        value: Any,
+        expression: str,
+        name: str,
+        is_argument: bool = False,
+        is_passed: bool = False,
+    ) -> None:
         """Guard that `expression` still gives something as good as `value`."""
         variable = self.script.variable()
         known = self.nodes.get(id(value))
@@ -95,18 +107,24 @@ class Outside:
             guard.condition = f"{variable} is {known.variable}"
             guard.was = f"the same object as {known.name}"
         else:
-            guard.condition = self._likeness(value, variable, is_argument)
+            is_passed = is_passed or is_argument
+            guard.condition = self._likeness(value, variable, is_passed)
             is_pinned = guard.condition.startswith(f"{variable} is ")
-            self._add(value, variable, name, is_pinned, is_argument)
+            node = self._add(value, variable, name, is_pinned, is_argument)
+            node.is_passed = is_passed and not is_pinned
 
-    def _likeness(self, value: Any, variable: str, is_argument: bool) -> str:
+    def _likeness(self, value: Any, variable: str, is_passed: bool) -> str:
         constant = self.script.constant
-        if isinstance(value, (Tensor, *CONTAINERS)) or values.is_record(value):
+        if isinstance(value, (Tensor, CellType, *CONTAINERS)) or values.is_record(value):
             return f"type({variable}) is {constant(type(value))}"
         if isinstance(value, np.ndarray):
             layout = f"type({variable}), {variable}.shape, {variable}.dtype"
             return f"({layout}) == {constant((type(value), value.shape, value.dtype))}"
-        if is_argument and type(value).__weakrefoffset__:
+        if is_passed and values.is_local_function(value):
+            code = f"{variable}.__code__ is {constant(value.__code__)}"
+            names = f"{variable}.__globals__ is {constant(value.__globals__)}"
+            return f"type({variable}) is {constant(FunctionType)} and {code} and {names}"
+        if is_passed and type(value).__weakrefoffset__:
             self.references.append(value)
             return f"{variable} is {constant(weakref.ref(value))}() is not None"
         return f"{variable} is {constant(value)}"
@@ -192,15 +210,20 @@ class Outside:
             if not is_atom(place.before):
                 self.constant(place.before, place.name)
         elif not self.numbers.take(place, expression):
-            self.reach(place.before, expression, place.name)
+            self.reach(place.before, expression, place.name, is_passed=holder.is_passed)
 
     def cells(self, name: str, value: Any) -> list[Place]:
         """The closure variables from outside that have this name and hold `value`."""
-        return [
-            self.attribute(self.constant(cell, name), "cell_contents")
+        nodes = [
+            self.constant(cell, name) if id(cell) in self._fixed_cells else self.nodes[id(cell)]
             for cell in self._cells.get(name, {}).values()
             if attribute_value(cell, "cell_contents") is value
         ]
+        return [self.attribute(node, "cell_contents") for node in nodes]
+
+    def has_cell(self, cell: CellType) -> bool:
+        """Whether a closure variable existed before the call."""
+        return id(cell) in self._fixed_cells or id(cell) in self.nodes
 
     def attribute_of_any(self, name: str, stores: bool = False) -> list[Place]:
         """Guard an attribute of an object that could be any of those that have escaped."""
@@ -270,6 +293,7 @@ class Outside:
             are_names = all(type(key) is str for key in items)
             test = "tuple({}) == {}" if are_names else "same_items({}, {})"
             self.require(node, test.format(variable, constant(tuple(items))))
+            self.keys += items
             self._escape_unguarded(items, f"a key of {node.name}")
         elif not (node.is_pinned and isinstance(node.value, tuple)):
             self.require(node, f"len({variable}) == {len(items)}")
@@ -282,7 +306,9 @@ class Outside:
         if is_set or values.is_bulk(entries):
             listed = f"{variable}.values()" if isinstance(items, dict) else variable
             self.require(node, f"same_items({listed}, {constant(entries)})", "different")
-            self._escape_unguarded(entries if is_set else (), f"a member of {node.name}")
+            if is_set:
+                self.keys += entries
+                self._escape_unguarded(entries, f"a member of {node.name}")
             return
         for key in items if isinstance(items, dict) else range(len(items)):
             self.escape(self.item(node, key).before)
@@ -295,7 +321,7 @@ class Outside:
     def _escape_function(self, node: Node) -> None:
         function = node.value
         if is_followed(author_of_file(function.__code__.co_filename)):
-            self._learn_cells(function)
+            self._learn_cells(function, "" if node.is_pinned else node.variable)
             for name in ("__defaults__", "__kwdefaults__"):
                 if getattr(function, name):
                     self.escape(self.attribute(node, name).before)
@@ -311,9 +337,10 @@ class Outside:
         self.escaped.append(node)
         if is_generator(value):
             self.generators.append(node)
-        for name in _FIELDS.get(type(value), ()):
-            self.escape(self.attribute(node, name).before)
-        if isinstance(value, property):
+        if type(value) in _FIELDS:
+            for name in _FIELDS[type(value)]:
+                self.escape(self.attribute(node, name).before)
+        elif isinstance(value, property):
             self._escape_unguarded([value.fget, value.fset], node.name)
         elif isinstance(value, staticmethod | classmethod):
             self._escape_unguarded([value.__func__], node.name)
@@ -343,11 +370,15 @@ class Outside:
                     if isinstance(member, FunctionType):
                         self._learn_cells(member)
 
-    def _learn_cells(self, function: FunctionType) -> None:
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+    def _learn_cells(self, function: FunctionType, variable: str = "") -> None:
+        """`variable` holds the function, if that may be another one with other cells next time."""
+        for at, cell in enumerate(function.__closure__ or ()):
+            name = function.__code__.co_freevars[at]
             self._cells.setdefault(name, {})[id(cell)] = cell
+            if variable:
+                self.reach(cell, f"{variable}.__closure__[{at}]", name, is_passed=True)
+            else:
+                self._fixed_cells.add(id(cell))
 
 
 def _like(node: Node) -> Any:

@@ -37,6 +37,8 @@ class Node:
     places: dict[tuple[bool, Any], Place] = field(default_factory=dict)
     is_pinned: bool = False
     """Whether the script gets this very object on each call, and not one that looks like it."""
+    is_passed: bool = False
+    """Whether it is an argument, or held by one that may be made afresh for each call."""
     escaped: bool = False
     """Whether it went where its use cannot be followed, so that all of it may matter."""
     appended: bool = False

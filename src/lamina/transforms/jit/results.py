@@ -3,7 +3,8 @@
 import copy
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from types import FunctionType, ModuleType
+from functools import partial
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from lamina.core.dispatch import Raw, Tracer, concrete, escaped_tracer
 from lamina.core.storage import Step, origin_of, read, root_of
 from lamina.core.tensor import Tensor, apply, as_tensor, is_mutable
+from lamina.core.weak import wrap_weak
 from lamina.errors import TraceError
 from lamina.source import Author, author_of_object
 from lamina.transforms.control_flow.text import RunTimeText
@@ -33,6 +35,14 @@ def fill_text(fill: Callable[..., str], raws: Sequence[Raw]) -> str:
     return fill(concrete(raw, "text") for raw in raws)
 
 
+def python_number(raw: Raw) -> Any:
+    """The number that a program gave. Only under vmap may it have to stay traced."""
+    try:
+        return concrete(raw, "a Python number").item()
+    except TraceError:
+        return wrap_weak(raw)
+
+
 def rebuild(template: Any, items: Any, attributes: dict[str, Any]) -> Any:
     """An object like `template` with other contents. Its constructor does not run again."""
     if isinstance(template, tuple):
@@ -47,7 +57,8 @@ def rebuild(template: Any, items: Any, attributes: dict[str, Any]) -> Any:
     return made
 
 
-def _attributes(value: Any) -> dict[str, Any]:
+def stored_attributes(value: Any) -> dict[str, Any]:
+    """What an object holds in its slots and its dict."""
     slots = [name for base in type(value).__mro__ for name in vars(base).get("__slots__", ())]
     named = {name: attribute_value(value, name) for name in slots if not name.startswith("__")}
     named |= values.instance_dict(value)
@@ -62,7 +73,25 @@ def _is_rebuilt(value: Any) -> bool:
     if kind.__name__ == "SimpleNamespace":
         return True
     is_ours_or_users = author_of_object(kind) in (Author.USER, Author.LAYERS)
-    return is_ours_or_users and kind.__new__ is object.__new__
+    has_plain_new = (
+        kind.__new__ is object.__new__ or author_of_object(kind.__new__) is Author.LAYERS
+    )
+    return is_ours_or_users and has_plain_new
+
+
+def _rebuild_function(template: Any, cells: Any, attributes: dict[str, Any]) -> Any:
+    """A function with the code of `template` and another closure."""
+    function = FunctionType(template.__code__, template.__globals__, template.__name__, None, cells)
+    function.__qualname__ = template.__qualname__
+    for name, value in attributes.items():
+        setattr(function, name, value)
+    return function
+
+
+def _rebuild_partial(function: Any, args: Any, keywords: Any, attributes: Any) -> Any:
+    made = partial(function, *args, **keywords)
+    vars(made).update(attributes)
+    return made
 
 
 class ResultWriter:
@@ -92,6 +121,8 @@ class ResultWriter:
             return self._assign(value, f"{self._script.constant(value.copy())}.copy()")
         if isinstance(value, values.CONTAINERS) or _is_rebuilt(value):
             return self._container(value)
+        if type(value) in (MethodType, partial) or values.is_local_function(value):
+            return self._callable(value)
         if isinstance(value, RunTimeText):
             fill, raws = value.template
             start = len(self.outputs)
@@ -106,6 +137,43 @@ class ResultWriter:
             )
         return self._script.constant(value)
 
+    def keep_as_passed(self, entries: Any) -> None:
+        """From here on, arrays among the entries of an argument do not become Tensors."""
+        for entry in entries.values() if isinstance(entries, dict) else entries:
+            node = self._outside.nodes.get(id(entry))
+            if node is not None:
+                self._variables[id(entry)] = (node.variable, entry)
+
+    def _callable(self, value: Any) -> str:
+        """One that the trace made holds this call's tensors, so each call needs its own."""
+        constant = self._script.constant
+        if type(value) is MethodType:
+            maker, parts = MethodType, [constant(value.__func__), self.expression(value.__self__)]
+            return self._assign(value, f"{constant(maker)}({', '.join(parts)})")
+        if type(value) is partial:
+            held = value.func, value.args, value.keywords, vars(value)
+            arguments = ", ".join(map(self.expression, held))
+            return self._assign(value, f"{constant(_rebuild_partial)}({arguments})")
+        cells = value.__closure__ or ()
+        own = [
+            each
+            for each in cells
+            if id(each) not in self._variables and not self._outside.has_cell(each)
+        ]
+        for cell in own:
+            self._assign(cell, f"{constant(CellType)}()")
+        closure = "".join(f"{self.expression(cell)}, " for cell in cells)
+        defaults = {name: getattr(value, name) for name in ("__defaults__", "__kwdefaults__")}
+        attributes = self._dict(defaults | vars(value))
+        text = f"{constant(_rebuild_function)}({constant(value)}, ({closure}), {attributes})"
+        variable = self._assign(value, text)
+        # The cells are filled last, since a function may refer to itself.
+        for cell in own:
+            if (held := attribute_value(cell, "cell_contents")) is not MISSING:
+                contents = self.expression(held)
+                self._containers.append(f"{self.expression(cell)}.cell_contents = {contents}")
+        return variable
+
     def _container(self, value: Any) -> str:
         if id(value) in self._open:
             raise TraceError("a compiled function cannot hand out a value that contains itself")
@@ -118,7 +186,7 @@ class ResultWriter:
         else:
             text = "None"
         if type(value) not in (tuple, list, dict):
-            attributes = self._dict(_attributes(value))
+            attributes = self._dict(stored_attributes(value))
             text = f"rebuild({self._script.constant(value)}, {text}, {attributes})"
         return self._assign(value, text)
 
@@ -168,7 +236,7 @@ class ResultWriter:
         self.outputs.append(raw)
         output = f"outputs[{len(self.outputs) - 1}]"
         if tensor._weak:
-            return [f"{variable} = wrap_weak({output})"]
+            return [f"{variable} = python_number({output})"]
         lines = [
             f"{variable} = new({self._script.constant(type(tensor))})",
             f"{variable}._data = {output}",

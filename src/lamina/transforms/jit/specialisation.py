@@ -12,13 +12,13 @@ from lamina.core import context
 from lamina.core.dispatch import Tracer, state, tracing
 from lamina.core.storage import Storage, root_of
 from lamina.core.tensor import Tensor, as_tensor, is_mutable
-from lamina.core.weak import wrap_weak
-from lamina.errors import LaminaError
+from lamina.errors import LaminaError, TraceError
 from lamina.ir import Function
 from lamina.transforms.control_flow import call_compiled
 from lamina.transforms.jit import effects, places, results, values
 from lamina.transforms.jit.arguments import ArgumentReader, native_array
 from lamina.transforms.jit.failed_graph import write_failed_graph
+from lamina.transforms.jit.identities import guard_identities
 from lamina.transforms.jit.numbers import DynamicNumbers
 from lamina.transforms.jit.outside import Outside
 from lamina.transforms.jit.runner import Runner
@@ -38,7 +38,7 @@ _HELPERS = {
 } | {
     function.__name__: function
     for function in (
-        *(as_tensor, is_mutable, root_of, wrap_weak, places.attribute_value),
+        *(as_tensor, is_mutable, root_of, results.python_number, places.attribute_value),
         *(results.derive, results.fill_text, results.rebuild, values.instance_dict, values.refill),
         *(values.same_atom, values.same_bytes, values.same_items, values.view_steps),
         *(values.set_attribute, values.set_item),
@@ -126,6 +126,8 @@ class Specialisation:
 
 
 def _changed(subject: str, was: str, now: str) -> str:
+    if was == now and not now.startswith(("a ", "Tensor ", "ndarray ")):
+        return f"{subject} is another {now}"
     if was in ("different", now):
         return f"the contents of {subject} changed"
     return f"{subject} was {was}, and is now {now}"
@@ -192,8 +194,15 @@ class Tracing:
         self.outside.numbers.install_early(self._early)
         self.outside.constant(function, "self" if hasattr(function, "construct") else self._name)
         self.outside.escape(function)
-        with self._watcher.watching():
-            return call_compiled(function, positional, keywords)
+        try:
+            with self._watcher.watching():
+                return call_compiled(function, positional, keywords)
+        except ValueError as error:
+            # NumPy hides the reason why it could not store a traced value in an element.
+            if type(error) is not ValueError or not isinstance(error.__cause__, TraceError):
+                raise
+            error.__cause__.fix = "a NumPy array cannot hold it: make the array with lamina.numpy"
+            raise error.__cause__ from None
 
     def _name_of(self, root: Storage) -> str:
         node = self.outside.nodes.get(id(root))
@@ -220,8 +229,6 @@ class Tracing:
         script, inputs = self._script, {id(each.root) for each in self._trace.inputs}
         for node in self.outside.nodes.values():
             tensor, variable = node.value, node.variable
-            if self.outside.uses_identities:
-                self.outside.pin(node)
             if isinstance(tensor, Tensor) and id(tensor) not in inputs:
                 layout = script.constant((tensor.shape, tensor.dtype))
                 self.outside.require(node, f"({variable}.shape, {variable}.dtype) == {layout}")
@@ -230,15 +237,13 @@ class Tracing:
                 self.outside.require(
                     node, f"is_mutable(as_tensor({variable})) is {is_mutable(tensor)}", was
                 )
-        for node in self.outside.nodes.values():
-            if node in self.outside.compared:
-                effects.keep_apart(self.outside, node)
+        guard_identities(self.outside)
         assumed = self._trace.assumptions()
         if assumed:
-            assumptions, numbers, names = assumed
+            holds, numbers, names = assumed
             variables = ", ".join(number.variable for number in numbers)
             subject = f"{names}, whose value is needed for {self._trace.first_purpose},"
-            condition = f"{script.constant(assumptions.hold)}({variables})"
+            condition = f"{script.constant(holds)}({variables})"
             first = numbers[0].variable
             script.guards.append(Guard(subject, "", condition, first, "another number"))
 

@@ -7,12 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lamina.core.dispatch import NO_GUARD, Raw, Tracer, concrete, type_of
+from lamina import primitives
+from lamina.core.dispatch import (
+    CONDITION,
+    NO_GUARD,
+    NUMBER_CHECK,
+    NeedsGuardError,
+    Raw,
+    Tracer,
+    concrete,
+    state,
+    type_of,
+)
 from lamina.core.storage import Storage, read
-from lamina.errors import LaminaError, TraceError
+from lamina.errors import LaminaError
 from lamina.ir import Array, Attributes, DType, Op, Primitive, Region, TensorType, Value
-from lamina.ir.interpreter import run_region
-from lamina.transforms.staging import Staged, StagingTrace, dependencies
+from lamina.transforms.jit.assumptions import guard_for
+from lamina.transforms.staging import Staged, StagingTrace, dependencies, enclosing
 
 
 class Input(NamedTuple):
@@ -31,28 +42,6 @@ class FailedOp(NamedTuple):
     primitive: Primitive
     operands: list[Value]
     error: LaminaError
-
-
-class Assumptions:
-    """Facts that the trace took from run-time numbers, such as `int(size * ratio)`."""
-
-    def __init__(self, region: Region, expected: list[Array]) -> None:
-        self._region = region
-        self._expected = [array.tobytes() for array in expected]
-        self._passed = ""
-
-    def hold(self, *numbers: Any) -> bool:
-        """Whether these numbers give the same facts."""
-        key = repr(numbers)
-        if key == self._passed:
-            return True
-        pairs = zip(numbers, self._region.arguments, strict=True)
-        with np.errstate(all="ignore"):
-            facts = run_region(self._region, [np.array(each, value.dtype) for each, value in pairs])
-        if [fact.tobytes() for fact in facts] != self._expected:
-            return False
-        self._passed = key
-        return True
 
 
 class FunctionTrace(StagingTrace):
@@ -119,15 +108,26 @@ class FunctionTrace(StagingTrace):
         value = self.value_of(tracer)
         if value in self._numeric:
             if purpose == NO_GUARD:
-                raise TraceError(
+                raise NeedsGuardError(
                     "this value follows from a number that may differ in the next call"
                 )
+            if purpose == CONDITION and array.dtype != bool and not self.is_in_region():
+                zero = np.zeros((), array.dtype)
+                self.concrete(self.process(primitives.not_equal, [tracer, zero], {}), purpose)
+                return array
             self._assumed[value] = array
-            self.first_purpose = self.first_purpose or purpose
+            if self.first_purpose in ("", NUMBER_CHECK):
+                self.first_purpose = purpose
         return array
 
-    def assumptions(self) -> tuple[Assumptions, list[Input], str] | None:
-        """What was assumed, of which numbers, and their names."""
+    def is_in_region(self) -> bool:
+        """Whether a branch or a loop is being traced."""
+        return any(
+            isinstance(each, StagingTrace) and each is not self for each in enclosing(state.trace)
+        )
+
+    def assumptions(self) -> tuple[Callable[..., bool], list[Input], str] | None:
+        """The guard on what was assumed, of which numbers, and their names."""
         if not self._assumed:
             return None
         region, reached = Region(results=list(self._assumed)), set[Value]()
@@ -140,7 +140,7 @@ class FunctionTrace(StagingTrace):
                     region.arguments.append(step)
                     reached.add(step)
         return (
-            Assumptions(region, list(self._assumed.values())),
+            guard_for(region, list(self._assumed.values())),
             [self._numbers[value] for value in region.arguments],
             ", ".join(self._names[value] for value in region.arguments),
         )

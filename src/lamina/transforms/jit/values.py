@@ -14,6 +14,7 @@ import numpy as np
 from lamina.core.storage import origin_of
 from lamina.core.tensor import Tensor
 from lamina.ir import Array
+from lamina.source import Author, author_of_object
 
 MISSING: Any = object()
 """The value of an attribute or entry that does not exist."""
@@ -40,6 +41,14 @@ def is_record(value: Any) -> bool:
     if isinstance(value, type):
         return False
     return type(value) in (SimpleNamespace, MethodType, partial) or dataclasses.is_dataclass(value)
+
+
+def is_local_function(value: Any) -> bool:
+    """Whether it is the user's lambda or inner function, which is made anew each time."""
+    if type(value) is not FunctionType or author_of_object(value) is not Author.USER:
+        return False
+    code = value.__code__
+    return "<" in code.co_qualname and "__class__" not in code.co_freevars
 
 
 def same_atom(value: Any, atom: Any) -> bool:

@@ -18,12 +18,14 @@ from typing import Any
 
 import numpy as np
 
+from lamina.core.dispatch import state
 from lamina.core.tensor import Tensor
 from lamina.source import Author, Location, author_of_frame
 from lamina.transforms.control_flow.substitutes import substitute
 from lamina.transforms.jit import refusals
 from lamina.transforms.jit.computed_names import ACCESSORS, GETTERS, ComputedNames
 from lamina.transforms.jit.instructions import actions_of
+from lamina.transforms.jit.interruptions import is_interruption, noting_collections
 from lamina.transforms.jit.outside import UNKNOWN, Outside, is_followed, is_library, is_state
 from lamina.transforms.jit.places import Node, Place, attribute_value, is_slot, owns
 from lamina.transforms.jit.values import MISSING, class_attribute, stored_attribute
@@ -43,7 +45,7 @@ class Watcher:
     def __init__(self, outside: Outside) -> None:
         self._outside = outside
         self._names = ComputedNames(outside)
-        self._importing = 0
+        self._paused = False
         self._lent: dict[str, Any] | None = None
         """The globals that hold our `print`, for the length of one instruction."""
         self._followed: set[FrameType] = set()
@@ -58,9 +60,10 @@ class Watcher:
         earlier, hook = sys.gettrace(), self._enter
         # Python 3.12 reports instructions only if some frame asked for them before settrace.
         sys._getframe().f_trace_opcodes = True
-        sys.settrace(hook)
         try:
-            yield
+            with noting_collections():
+                sys.settrace(hook)
+                yield
         finally:
             self.saw_everything = sys.gettrace() is hook
             if self.saw_everything or sys.gettrace() is None:
@@ -71,14 +74,17 @@ class Watcher:
             raise self.error
 
     def _enter(self, frame: FrameType, event: str, argument: Any) -> Callable[..., Any] | None:
-        if frame.f_code.co_filename in _OUR_FILES or self._importing:
+        if frame.f_code.co_filename in _OUR_FILES or self._paused:
             return None
         author = author_of_frame(frame)
         if author is Author.LAMINA:
             _OUR_FILES.update({frame.f_code.co_filename} - {"<string>"})
             return None
+        # A module's first import happens once in eager mode too.
+        if frame.f_code.co_name == "_find_and_load" or is_interruption(frame, self._outside.nodes):
+            return self._pause()
         if not is_followed(author) and not self._follows_library(frame):
-            return self._pause() if frame.f_code.co_name == "_find_and_load" else None
+            return None
         instructions, stack = actions_of(frame.f_code), list[Any]()
 
         def step(frame: FrameType, event: str, argument: Any) -> Callable[..., Any]:
@@ -106,13 +112,15 @@ class Watcher:
         return module in _FOLLOWED_MODULES and frame.f_back in self._followed
 
     def _pause(self) -> Callable[..., Any]:
-        """A module's first import happens once in eager mode too."""
+        """Until this frame returns, code is not watched and its ops run eagerly."""
+        trace = state.trace
 
         def resume(frame: FrameType, event: str, argument: Any) -> Callable[..., Any]:
-            self._importing -= event == "return"
+            if event == "return":
+                self._paused, state.trace = False, trace
             return resume
 
-        self._importing += 1
+        self._paused, state.trace = True, None
         return resume
 
     def other(self, frame: FrameType, stack: _Stack, operand: Any) -> None:
@@ -170,11 +178,10 @@ class Watcher:
 
     def load_cell(self, frame: FrameType, stack: _Stack, name: str) -> None:
         value = frame.f_locals.get(name, MISSING)
-        if name in frame.f_code.co_freevars:
-            for place in self._outside.cells(name, value):
-                if place.get() is not value:
-                    # Before 3.13, Python copies f_locals back into the cells when we return.
-                    value = frame.f_locals[name] = place.get()
+        if name in frame.f_code.co_freevars and self._outside.cells(name, value):
+            # The cell may hold a stand-in now. Reading f_locals again also renews the copy that
+            # Python, before 3.13, writes back into the cells when we return.
+            value = frame.f_locals.get(name, MISSING)
         stack.append(value)
 
     def store_cell(self, frame: FrameType, stack: _Stack, name: str) -> None:
@@ -240,6 +247,8 @@ class Watcher:
 
     def _attribute(self, node: Node, name: str) -> Any:
         outside, holder = self._outside, node.value
+        if holder is np and name == "random":  # NumPy imports it at its first use.
+            return np.random
         if is_library(holder):
             found = stored_attribute(holder, name)
             return UNKNOWN if found is MISSING else found
