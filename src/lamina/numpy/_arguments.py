@@ -2,11 +2,11 @@
 
 import operator
 from collections.abc import Collection, Iterable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from lamina.core.dispatch import concrete
+from lamina.core.dispatch import concrete, state
 from lamina.core.promotion import as_dtype, as_operand, result_type, to_raw
 from lamina.core.storage import Storage, detached
 from lamina.core.tensor import Tensor, as_tensor, wrap
@@ -42,8 +42,8 @@ def is_sequence(value: Any) -> bool:
 
 def integers(values: Any, what: str) -> Shape:
     """One integer or a sequence of them, as a tuple."""
-    if is_sequence(values):
-        return tuple([integer(value, what) for value in values])
+    if type(values) is tuple or is_sequence(values):
+        return tuple([value if type(value) is int else integer(value, what) for value in values])
     return (integer(values, what),)
 
 
@@ -98,7 +98,7 @@ def inexact_dtype(dtype: DType) -> DType:
 def as_type(value: ArrayLike, dtype: DType, name: str) -> Tensor:
     """`value` as a Tensor of `dtype`: itself, if it is one already."""
     if isinstance(value, Tensor) and not value._weak:
-        return value if value.dtype == dtype else value.astype(dtype)
+        return value if value._data.dtype == dtype else value.astype(dtype)
     return wrap(detached(to_raw(value, dtype, name)))
 
 
@@ -111,6 +111,8 @@ def promoted(name: str, *values: ArrayLike) -> list[Tensor]:
 
 def widened(name: str, *values: ArrayLike) -> tuple[list[Tensor], DType]:
     """The values in the float type to compute in, and the dtype to round the result to."""
+    if len(values) == 1 and type(values[0]) is Tensor and values[0].dtype is dtypes.FLOAT32:
+        return [values[0]], dtypes.FLOAT32
     operands = [as_operand(value, name) for value in values]
     dtype = inexact_dtype(result_type(operands))
     return [as_type(operand, dtypes.accumulator(dtype), name) for operand in operands], dtype
@@ -151,6 +153,12 @@ def check_option(name: str, option: str, value: Any, choices: Collection[Any]) -
         )
 
 
+def check_order(name: str, order: str | None) -> None:
+    """Tensors are row-major, which every order but Fortran's allows."""
+    if order != "C":
+        check_option(name, "order", order, ("C", "A", "K", None))
+
+
 def check_device(device: Any) -> None:
     """Tensors live in host memory, wherever compiled code runs."""
     if device is not None and device != DEVICE:
@@ -164,8 +172,17 @@ def deliver(result: Tensor, out: Any) -> Tensor:
     """The result itself, or `out` once it has been written there."""
     if out is None:
         return result
-    if not isinstance(out, Tensor):
-        raise DTypeError(f"out must be a Tensor, got {type(out).__name__}", "assign the result")
+    is_plain_array = isinstance(out, np.ndarray) and state.trace is None
+    if not isinstance(out, Tensor) and not is_plain_array:
+        raise DTypeError(
+            f"out must be a Tensor, or in eager mode an ndarray, got {type(out).__name__}",
+            "assign the result",
+        )
+    if out.shape != result.shape:
+        raise ShapeError(
+            f"out has shape {out.shape}, and the result has shape {result.shape}",
+            "assign to out[...], which broadcasts",
+        )
     if not np.can_cast(
         dtypes.accumulator(result.dtype), dtypes.accumulator(out.dtype), "same_kind"
     ):
@@ -174,4 +191,4 @@ def deliver(result: Tensor, out: Any) -> Tensor:
             "assign to out[...], which converts",
         )
     out[...] = result
-    return out
+    return cast(Tensor, out)

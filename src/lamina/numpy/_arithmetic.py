@@ -9,14 +9,17 @@ from lamina.errors import ArgumentError, DTypeError
 from lamina.ir import Primitive, dtypes
 from lamina.numpy._arguments import (
     ArrayLike,
+    DTypeLike,
     as_type,
     deliver,
+    dtype_or,
     inexact_dtype,
     integer,
     promoted,
     widened,
 )
 from lamina.numpy._creation import zeros_like
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._ufuncs import binary, binary_of, choose_by, unary, unary_of
 
 add = binary_of(primitives.add, "x1 + x2.")
@@ -30,11 +33,12 @@ maximum = binary_of(primitives.maximum, "The larger of each pair. NaN propagates
 minimum = binary_of(primitives.minimum, "The smaller of each pair. NaN propagates.")
 copysign = binary_of(primitives.copysign, "The size of x1 with the sign of x2.")
 nextafter = binary_of(primitives.nextafter, "The float next to x1 in the direction of x2.")
-negative = unary_of(primitives.negative, "-x.")
+negative = mindspore_form("a")(unary_of(primitives.negative, "-x."))
 sign = unary_of(primitives.sign, "-1, 0 or 1; x / |x| for a complex number.")
 rint = unary_of(primitives.rint, "The nearest whole number, as a float. Halves go to even.")
 
 
+@mindspore_form("a")
 @unary
 def positive(x: ArrayLike) -> Tensor:
     """+x, a copy."""
@@ -82,12 +86,12 @@ def square(x: ArrayLike) -> Tensor:
 def reciprocal(x: ArrayLike) -> Tensor:
     """1 / x, in the dtype of x."""
     x = as_tensor(x, "reciprocal")
-    return divide(1, x) if x.dtype in dtypes.INEXACT else x**-1
+    return divide(1, x) if x.dtype in dtypes.INEXACT else choose_by(absolute(x) == 1, x, 0)
 
 
-def divmod(x1: ArrayLike, x2: ArrayLike, /) -> tuple[Tensor, Tensor]:
+def divmod(x1: ArrayLike, x2: ArrayLike, dtype: DTypeLike = None) -> tuple[Tensor, Tensor]:
     """x1 // x2 and x1 % x2."""
-    return floor_divide(x1, x2), remainder(x1, x2)
+    return floor_divide(x1, x2, dtype=dtype), remainder(x1, x2, dtype=dtype)
 
 
 @binary
@@ -104,6 +108,7 @@ def fmin(x1: ArrayLike, x2: ArrayLike) -> Tensor:
     return choose_by((a <= b) | (b != b), a, b)
 
 
+@mindspore_form("x xmin xmax dtype")
 def clip(
     a: ArrayLike,
     min: ArrayLike = None,
@@ -112,6 +117,7 @@ def clip(
     *,
     a_min: ArrayLike = None,
     a_max: ArrayLike = None,
+    dtype: DTypeLike = None,
 ) -> Tensor:
     """`a` kept between two bounds, either of which may be None."""
     x = result = as_tensor(a, "clip")
@@ -120,7 +126,7 @@ def clip(
         result = maximum(result, low)
     if high is not None and not _is_beyond(x, high, side=1):
         result = minimum(result, high)
-    return deliver(x.copy() if result is x else result, out)
+    return deliver(result.astype(dtype_or(dtype, result.dtype), copy=result is x), out)
 
 
 def _is_beyond(x: Tensor, bound: ArrayLike, side: int) -> bool:
@@ -210,13 +216,13 @@ def lcm(x1: ArrayLike, x2: ArrayLike) -> Tensor:
     return absolute(a // gcd(a, b) * b)
 
 
-def real(val: ArrayLike, /) -> Tensor:
+def real(val: ArrayLike) -> Tensor:
     """The real part: a copy for complex numbers, and otherwise the tensor itself."""
     x = as_tensor(val, "real")
     return x.astype(dtypes.real_part(x.dtype), copy=False)
 
 
-def imag(val: ArrayLike, /) -> Tensor:
+def imag(val: ArrayLike) -> Tensor:
     """A copy of the imaginary part."""
     x = as_tensor(val, "imag")
     return apply(primitives.imag, x) if x.dtype in dtypes.COMPLEXES else zeros_like(x)

@@ -18,12 +18,14 @@ from lamina.numpy._arguments import (
     ShapeLike,
     as_shape,
     check_device,
+    check_order,
     dtype_or,
     inexact_dtype,
     integer,
     static,
     with_rank,
 )
+from lamina.numpy._mindspore import mindspore_form
 
 _INT32_LIMIT = 2**31
 
@@ -32,24 +34,32 @@ def _iota(size: int, dtype: DType = dtypes.INT64) -> Tensor:
     return wrap(bind(primitives.iota, size=size, dtype=dtype))
 
 
+@mindspore_form("obj")
 def array(
     object: ArrayLike,
     dtype: DTypeLike = None,
     copy: bool | None = True,
     ndmin: int = 0,
     *,
+    order: str | None = "K",
     device: Any = None,
 ) -> Tensor:
     """A new tensor. Python numbers become float32 and int32; arrays keep their dtype."""
-    x = asarray(object, dtype, copy=copy, device=device)
+    x = asarray(object, dtype, order, copy=copy, device=device)
     return x[(None,) * (ndmin - x.ndim)] if ndmin > x.ndim else x
 
 
 def asarray(
-    a: ArrayLike, dtype: DTypeLike = None, *, device: Any = None, copy: bool | None = None
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str | None = None,
+    *,
+    device: Any = None,
+    copy: bool | None = None,
 ) -> Tensor:
     """A Tensor itself if it has the dtype, and otherwise a new one."""
     check_device(device)
+    check_order("asarray", order)
     wanted = None if dtype is None else as_dtype(dtype)
     if isinstance(a, Tensor) and not (copy or a._weak) and (wanted is None or wanted == a.dtype):
         return a
@@ -88,16 +98,23 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> T
     return Tensor(source)
 
 
-def copy(a: ArrayLike) -> Tensor:
+def copy(a: ArrayLike, order: str = "K") -> Tensor:
     """The same contents, in memory of their own."""
+    check_order("copy", order)
     return Tensor(a)
 
 
 def full(
-    shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, *, device: Any = None
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: str = "C",
+    *,
+    device: Any = None,
 ) -> Tensor:
     """A tensor filled with a value, which may be any tensor that broadcasts to the shape."""
     check_device(device)
+    check_order("full", order)
     raw = to_raw(fill_value, None if dtype is None else as_dtype(dtype), "full")
     lengths = as_shape(shape, "full")
     if raw.shape != lengths:
@@ -107,19 +124,25 @@ def full(
     return result
 
 
-def zeros(shape: ShapeLike, dtype: DTypeLike = None, *, device: Any = None) -> Tensor:
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Any = None
+) -> Tensor:
     """A tensor of zeros, float32 unless told."""
-    return full(as_shape(shape, "zeros"), 0, dtype_or(dtype, dtypes.FLOAT32), device=device)
+    return full(as_shape(shape, "zeros"), 0, dtype_or(dtype, dtypes.FLOAT32), order, device=device)
 
 
-def ones(shape: ShapeLike, dtype: DTypeLike = None, *, device: Any = None) -> Tensor:
+def ones(
+    shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Any = None
+) -> Tensor:
     """A tensor of ones, float32 unless told."""
-    return full(as_shape(shape, "ones"), 1, dtype_or(dtype, dtypes.FLOAT32), device=device)
+    return full(as_shape(shape, "ones"), 1, dtype_or(dtype, dtypes.FLOAT32), order, device=device)
 
 
-def empty(shape: ShapeLike, dtype: DTypeLike = None, *, device: Any = None) -> Tensor:
+def empty(
+    shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Any = None
+) -> Tensor:
     """A tensor to be filled in later. It holds zeros, so that all modes agree."""
-    return zeros(shape, dtype, device=device)
+    return zeros(shape, dtype, order, device=device)
 
 
 def full_like(

@@ -6,8 +6,10 @@ import numpy as np
 
 from lamina.core.tensor import Tensor, as_tensor
 from lamina.errors import ShapeError
-from lamina.numpy._arguments import ArrayLike, DTypeLike, as_axes, integer, with_rank
+from lamina.numpy._arguments import ArrayLike, DTypeLike, as_axes, as_type, integer, with_rank
 from lamina.numpy._creation import arange, zeros
+from lamina.numpy._editing import _target
+from lamina.numpy._joining import resize
 from lamina.numpy._reductions import sum
 from lamina.numpy._shapes import moveaxis, ravel, reshape
 
@@ -59,11 +61,11 @@ def diagflat(v: ArrayLike, k: int = 0) -> Tensor:
 
 
 def fill_diagonal(a: Tensor, val: ArrayLike) -> None:
-    """Set the main diagonal in place."""
-    x = with_rank(a, "fill_diagonal", 2)
-    if x is not a:
-        raise ShapeError("fill_diagonal changes a Tensor in place", "pass array(a)")
-    a[diag_indices(min(a.shape), a.ndim)] = val
+    """Set the main diagonal in place; `val` repeats."""
+    with_rank(_target(a, "fill_diagonal"), "fill_diagonal", 2)
+    a[diag_indices(min(a.shape), a.ndim)] = resize(
+        as_type(val, a.dtype, "fill_diagonal"), min(a.shape)
+    )
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Tensor, ...]:

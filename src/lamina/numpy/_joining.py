@@ -29,6 +29,7 @@ from lamina.numpy._arguments import (
     static,
     with_rank,
 )
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._shapes import (
     atleast_1d,
     atleast_2d,
@@ -157,27 +158,32 @@ def _split(a: ArrayLike, cuts: Any, axis: int, name: str, evenly: bool) -> tuple
     return tuple([x[along(axis, slice(*pair))] for pair in itertools.pairwise(bounds)])
 
 
+@mindspore_form("x")
 def split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
     """Views of a number of equal parts, or of the parts between given positions."""
     return _split(ary, indices_or_sections, axis, "split", evenly=True)
 
 
+@mindspore_form("x")
 def array_split(ary: ArrayLike, indices_or_sections: Any, axis: int = 0) -> tuple[Tensor, ...]:
     """Like `split`, but the first parts may be one longer than the rest."""
     return _split(ary, indices_or_sections, axis, "array_split", evenly=False)
 
 
+@mindspore_form("x")
 def hsplit(ary: ArrayLike, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """`split` along the second axis, or along a vector."""
     x = with_rank(ary, "hsplit", 1)
     return split(x, indices_or_sections, min(1, x.ndim - 1))
 
 
+@mindspore_form("x")
 def vsplit(ary: ArrayLike, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """`split` along the first axis."""
     return split(with_rank(ary, "vsplit", 2), indices_or_sections, 0)
 
 
+@mindspore_form("x")
 def dsplit(ary: ArrayLike, indices_or_sections: Any) -> tuple[Tensor, ...]:
     """`split` along the third axis."""
     return split(with_rank(ary, "dsplit", 3), indices_or_sections, 2)
@@ -190,6 +196,7 @@ def unstack(x: ArrayLike, /, *, axis: int = 0) -> tuple[Tensor, ...]:
     return tuple([x[along(axis, position)] for position in range(x.shape[axis])])
 
 
+@mindspore_form("a")
 def tile(A: ArrayLike, reps: ShapeLike) -> Tensor:
     """The whole tensor repeated along each axis."""
     x, counts = as_tensor(A, "tile"), as_shape(reps, "tile")

@@ -4,12 +4,14 @@ import math
 from typing import Any
 
 from lamina import primitives
+from lamina.core.promotion import as_operand, result_type
 from lamina.core.tensor import Tensor, apply, as_tensor
 from lamina.ir import dtypes
 from lamina.numpy._arguments import ArrayLike, as_type, deliver, widened
 from lamina.numpy._arithmetic import add, imag, real
 from lamina.numpy._creation import full_like
 from lamina.numpy._dtypes import finfo
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._ufuncs import binary, binary_of, choose_by, unary, unary_of
 
 equal = binary_of(primitives.equal, "x1 == x2.")
@@ -59,6 +61,7 @@ def logical_xor(x1: ArrayLike, x2: ArrayLike) -> Tensor:
     return _truth(x1, "logical_xor") ^ _truth(x2, "logical_xor")
 
 
+@mindspore_form("a")
 @unary
 def logical_not(x: ArrayLike) -> Tensor:
     """Whether it is zero."""
@@ -116,6 +119,10 @@ def isclose(
     a: ArrayLike, b: ArrayLike, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False
 ) -> Tensor:
     """Whether |a - b| <= atol + rtol * |b|."""
+    # float32 would merge integers above 2**24.
+    a, b = as_operand(a, "isclose"), as_operand(b, "isclose")
+    if result_type([a, b]) not in dtypes.INEXACT:
+        a = as_type(a, dtypes.FLOAT64, "isclose")
     (x, y), _ = widened("isclose", a, b)
     close: Tensor = ((abs(x - y) <= atol + rtol * abs(y)) & isfinite(y)) | (x == y)
     return close | (isnan(x) & isnan(y)) if equal_nan else close

@@ -50,9 +50,11 @@ class _Methods:
     nbytes = property(lambda self: self.size * self.itemsize, doc="The bytes in all elements.")
     device = property(lambda self: DEVICE, doc="Where the elements are kept.")
 
-    def reshape(self: Any, *shape: Any, order: str = "C", copy: bool | None = None) -> Tensor:
+    def reshape(self: Any, *lengths: Any, **options: Any) -> Tensor:
         """The same elements in another shape. One length may be -1."""
-        return _shapes.reshape(self, _one_or_many(shape), order, copy=copy)
+        if not lengths and "shape" in options:
+            return _shapes.reshape(self, **options)
+        return _shapes.reshape(self, _one_or_many(lengths), **options)
 
     def transpose(self: Any, *axes: Any) -> Tensor:
         """The axes in another order: reversed, unless told."""
@@ -66,13 +68,15 @@ class _Methods:
         """Set every element."""
         self[...] = value
 
-    def sort(self: Any, axis: int = -1, kind: str | None = None) -> None:
+    def sort(self: Any, axis: int = -1, kind: str | None = None, **options: Any) -> None:
         """Put an axis in order, in place."""
-        self[...] = _sorting.sort(self, axis)
+        self[...] = _sorting.sort(self, axis, kind, **options)
 
-    def compress(self: Any, condition: ArrayLike, axis: int | None = None) -> Tensor:
+    def compress(
+        self: Any, condition: ArrayLike, axis: int | None = None, out: Any = None
+    ) -> Tensor:
         """The slices along an axis for which a vector of conditions holds."""
-        return _selection.compress(condition, self, axis)
+        return _selection.compress(condition, self, axis, out)
 
     def to_device(self: Any, device: Any, /, *, stream: Any = None) -> Any:
         """The tensor itself: there is one place for tensors to be."""

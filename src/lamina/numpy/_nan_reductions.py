@@ -7,7 +7,9 @@ from typing import Any
 from lamina.core.tensor import Tensor, as_tensor
 from lamina.ir import dtypes
 from lamina.numpy import _reductions
-from lamina.numpy._arguments import ArrayLike, Axes, DTypeLike, deliver
+from lamina.numpy._arguments import ArrayLike, Axes, DTypeLike, deliver, dtype_or
+from lamina.numpy._logic import logical_and
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._ufuncs import choose_by
 
 
@@ -16,23 +18,38 @@ def _replaced(a: ArrayLike, neutral: float, name: str) -> Tensor:
     return choose_by(x != x, neutral, x) if x.dtype in dtypes.INEXACT else x
 
 
-def _present(a: ArrayLike, name: str) -> Any:
+def _present(a: ArrayLike, where: Any, name: str) -> Any:
     x = as_tensor(a, name)
-    return x == x if x.dtype in dtypes.INEXACT else True
+    if x.dtype not in dtypes.INEXACT:
+        return where
+    return x == x if where is True else logical_and(x == x, where)
 
 
+@mindspore_form("a axis dtype keepdims")
 def nansum(
-    a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tensor:
     """`sum`, ignoring NaN."""
-    return _reductions.sum(_replaced(a, 0, "nansum"), axis, dtype, out, keepdims)
+    return _reductions.sum(_replaced(a, 0, "nansum"), axis, dtype, out, keepdims, initial, where)
 
 
 def nanprod(
-    a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> Tensor:
     """`prod`, ignoring NaN."""
-    return _reductions.prod(_replaced(a, 1, "nanprod"), axis, dtype, out, keepdims)
+    return _reductions.prod(_replaced(a, 1, "nanprod"), axis, dtype, out, keepdims, initial, where)
 
 
 def nancumsum(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: Any = None) -> Tensor:
@@ -45,24 +62,30 @@ def nancumprod(a: ArrayLike, axis: int | None = None, dtype: Any = None, out: An
     return _reductions.cumprod(_replaced(a, 1, "nancumprod"), axis, dtype, out)
 
 
-def _extreme(
-    reduce: Callable[..., Tensor], a: ArrayLike, axis: Axes, keepdims: bool, neutral: float
-) -> Tensor:
-    x = as_tensor(a, f"nan{reduce.__name__}")
-    result = reduce(_replaced(x, neutral, ""), axis, keepdims=keepdims)
-    if x.dtype not in dtypes.INEXACT:
-        return result
-    return choose_by(_reductions.any(x == x, axis, keepdims=keepdims), result, math.nan)
+def _extreme(name: str, reduce: Callable[..., Tensor], neutral: float) -> Callable[..., Tensor]:
+    def function(
+        a: ArrayLike,
+        axis: Axes = None,
+        out: Any = None,
+        keepdims: bool = False,
+        initial: Any = None,
+        where: Any = True,
+        *,
+        dtype: DTypeLike = None,
+    ) -> Tensor:
+        x = as_tensor(a, name)
+        result = reduce(_replaced(x, neutral, name), axis, None, keepdims, initial, where)
+        if x.dtype in dtypes.INEXACT and initial is None:
+            result = choose_by(_reductions.any(x == x, axis, keepdims=keepdims), result, math.nan)
+        return deliver(result.astype(dtype_or(dtype, x.dtype), copy=False), out)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"`{reduce.__name__}`, ignoring NaN."
+    return mindspore_form("a axis dtype keepdims")(function)
 
 
-def nanmax(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
-    """`max`, ignoring NaN."""
-    return deliver(_extreme(_reductions.max, a, axis, keepdims, -math.inf), out)
-
-
-def nanmin(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
-    """`min`, ignoring NaN."""
-    return deliver(_extreme(_reductions.min, a, axis, keepdims, math.inf), out)
+nanmax = _extreme("nanmax", _reductions.max, -math.inf)
+nanmin = _extreme("nanmin", _reductions.min, math.inf)
 
 
 def _position(extreme: Tensor, a: ArrayLike, axis: int | None, keepdims: bool) -> Tensor:
@@ -70,23 +93,35 @@ def _position(extreme: Tensor, a: ArrayLike, axis: int | None, keepdims: bool) -
     return choose_by((extreme == extreme).reshape(found.shape), found, -1)
 
 
-def nanargmax(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def nanargmax(
+    a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+) -> Tensor:
     """`argmax`, ignoring NaN. It is -1 where all are NaN."""
-    return _position(nanmax(a, axis, keepdims=True), a, axis, keepdims)
+    return deliver(_position(nanmax(a, axis, keepdims=True), a, axis, keepdims), out)
 
 
-def nanargmin(a: ArrayLike, axis: int | None = None, *, keepdims: bool = False) -> Tensor:
+def nanargmin(
+    a: ArrayLike, axis: int | None = None, out: Any = None, *, keepdims: bool = False
+) -> Tensor:
     """`argmin`, ignoring NaN. It is -1 where all are NaN."""
-    return _position(nanmin(a, axis, keepdims=True), a, axis, keepdims)
+    return deliver(_position(nanmin(a, axis, keepdims=True), a, axis, keepdims), out)
 
 
+@mindspore_form("a axis dtype keepdims")
 def nanmean(
-    a: ArrayLike, axis: Axes = None, dtype: Any = None, out: Any = None, keepdims: bool = False
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Tensor:
     """`mean`, ignoring NaN."""
-    return _reductions.mean(a, axis, dtype, out, keepdims, where=_present(a, "nanmean"))
+    return _reductions.mean(a, axis, dtype, out, keepdims, where=_present(a, where, "nanmean"))
 
 
+@mindspore_form("a axis dtype ddof keepdims")
 def nanvar(
     a: ArrayLike,
     axis: Axes = None,
@@ -94,11 +129,14 @@ def nanvar(
     out: Any = None,
     ddof: Any = 0,
     keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Tensor:
     """`var`, ignoring NaN."""
-    return _reductions.var(a, axis, dtype, out, ddof, keepdims, where=_present(a, "nanvar"))
+    return _reductions.var(a, axis, dtype, out, ddof, keepdims, where=_present(a, where, "nanvar"))
 
 
+@mindspore_form("a axis dtype ddof keepdims")
 def nanstd(
     a: ArrayLike,
     axis: Axes = None,
@@ -106,6 +144,8 @@ def nanstd(
     out: Any = None,
     ddof: Any = 0,
     keepdims: bool = False,
+    *,
+    where: Any = True,
 ) -> Tensor:
     """`std`, ignoring NaN."""
-    return _reductions.std(a, axis, dtype, out, ddof, keepdims, where=_present(a, "nanstd"))
+    return _reductions.std(a, axis, dtype, out, ddof, keepdims, where=_present(a, where, "nanstd"))

@@ -14,6 +14,7 @@ from lamina.numpy._arithmetic import rint
 from lamina.numpy._creation import full
 from lamina.numpy._grids import linspace
 from lamina.numpy._joining import concatenate, tile
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._quantiles import median
 from lamina.numpy._reductions import max, mean, min
 from lamina.numpy._shapes import broadcast_to, flip
@@ -33,6 +34,7 @@ _OPTION_OF_MODE = {
     "reflect": "reflect_type",
     "symmetric": "reflect_type",
 } | dict.fromkeys(_STATISTICS, "stat_length")
+_DEFAULTS = {"stat_length": None, "constant_values": 0, "end_values": 0, "reflect_type": "even"}
 
 
 def _pairs(values: Any, shape: Shape, what: str) -> list[list[Any]]:
@@ -47,13 +49,28 @@ def _pairs(values: Any, shape: Shape, what: str) -> list[list[Any]]:
     return [(pair * 2)[:2] for pair in (pairs * len(shape))[: len(shape)]]
 
 
-def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any) -> Tensor:
+@mindspore_form("arr pad_width mode stat_length constant_values end_values reflect_type")
+def pad(
+    array: ArrayLike,
+    pad_width: Any,
+    mode: str = "constant",
+    *,
+    stat_length: Any = None,
+    constant_values: ArrayLike = None,
+    end_values: ArrayLike = None,
+    reflect_type: str | None = None,
+) -> Tensor:
     """A copy with elements added before and after each axis, by any of NumPy's named modes."""
     x = as_tensor(array, "pad")
     check_option("pad", "mode", mode, _OPTION_OF_MODE)
     name = _OPTION_OF_MODE[mode]
-    if kwargs.keys() - {name}:
-        raise ArgumentError(f"pad in mode {mode!r} does not take {sorted(kwargs.keys() - {name})}")
+    given = dict(
+        zip(_DEFAULTS, (stat_length, constant_values, end_values, reflect_type), strict=True)
+    )
+    for key, value in given.items():
+        is_default = value is None or (isinstance(value, int | str) and value == _DEFAULTS[key])
+        if key != name and not is_default:
+            raise ArgumentError(f"pad in mode {mode!r} does not take {key}")
     widths = np.array(
         [
             [static(width, "the shape of pad") for width in pair]
@@ -62,7 +79,7 @@ def pad(array: ArrayLike, pad_width: Any, mode: str = "constant", **kwargs: Any)
     )
     if widths.size and (widths.dtype not in dtypes.INTEGERS or widths.min() < 0):
         raise ArgumentError(f"pad needs widths that are integers from 0 up, got {pad_width}")
-    option = kwargs.get(name or "")
+    option = given.get(name or "")
     if mode in ("constant", "empty") and not is_sequence(option):
         shape = [sum(pair, length) for length, pair in zip(x.shape, widths.tolist(), strict=True)]
         ground = full(shape, 0 if option is None else option, x.dtype)

@@ -13,21 +13,26 @@ from lamina.numpy._arguments import (
     as_type,
     deliver,
     integer,
+    is_sequence,
     promoted,
     with_rank,
 )
 from lamina.numpy._arithmetic import conjugate
 from lamina.numpy._contraction import Term, contract
 from lamina.numpy._joining import stack, unstack
+from lamina.numpy._mindspore import is_dtype
 from lamina.numpy._reductions import sum
 from lamina.numpy._shapes import moveaxis, ravel, reshape
+from lamina.numpy._ufuncs import in_dtype
 
 
-def matmul(x1: ArrayLike, x2: ArrayLike, /, out: Any = None, *, dtype: Any = None) -> Tensor:
+def matmul(x1: ArrayLike, x2: ArrayLike, out: Any = None, *, dtype: Any = None) -> Tensor:
     """x1 @ x2: matrix products over the last two axes, with the others broadcast."""
-    if dtype is not None:
-        x1, x2 = Tensor(x1, dtype), Tensor(x2, dtype)
-    return deliver(wrap(arithmetic.matmul(x1, x2)), out)
+    if out is None and dtype is None:
+        return wrap(arithmetic.matmul(x1, x2))
+    if dtype is None and is_dtype(out):  # MindSpore has the dtype where NumPy has `out`.
+        out, dtype = None, out
+    return deliver(matmul(x1, x2) if dtype is None else in_dtype(matmul, [x1, x2], dtype), out)
 
 
 def dot(a: ArrayLike, b: ArrayLike, out: Any = None) -> Tensor:
@@ -61,7 +66,7 @@ def _tensordot(name: str, a: Tensor, b: Tensor, a_axes: Any, b_axes: Any) -> Ten
 def tensordot(a: ArrayLike, b: ArrayLike, axes: Any = 2) -> Tensor:
     """The sum of products over pairs of axes, or over the last n of `a` and the first n of `b`."""
     x, y = promoted("tensordot", a, b)
-    if isinstance(axes, tuple | list):
+    if is_sequence(axes):
         return _tensordot("tensordot", x, y, *axes)
     count = integer(axes, "axes of tensordot")
     return _tensordot("tensordot", x, y, range(-count, 0), range(count))

@@ -5,8 +5,10 @@ import math
 from typing import Any
 
 from lamina import primitives
+from lamina.core.dispatch import bind
 from lamina.core.promotion import as_dtype
-from lamina.core.tensor import Tensor, apply, as_tensor
+from lamina.core.storage import read
+from lamina.core.tensor import Tensor, apply, as_tensor, wrap
 from lamina.errors import ArgumentError, ShapeError
 from lamina.ir import DType, Primitive, Shape, dtypes
 from lamina.numpy._arguments import (
@@ -19,11 +21,13 @@ from lamina.numpy._arguments import (
     deliver,
     dtype_or,
     inexact_dtype,
+    integer,
 )
-from lamina.numpy._arithmetic import conjugate, divide, maximum, minimum, real
+from lamina.numpy._arithmetic import conjugate, maximum, minimum, real
 from lamina.numpy._creation import full
 from lamina.numpy._joining import concatenate
 from lamina.numpy._logic import isclose, isnan
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._shapes import broadcast_to, ravel, reshape
 from lamina.numpy._transcendental import sqrt
 from lamina.numpy._ufuncs import choose_by
@@ -31,17 +35,22 @@ from lamina.primitives._rules import broadcast_shapes
 
 
 def _sorted_axes(axis: Axes, x: Tensor, name: str) -> Shape:
-    axes = as_axes(axis, x.shape, name)
-    return tuple(sorted(axes)) if len(axes) > 1 else axes
+    shape = x._data.shape
+    if type(axis) is not int:
+        return tuple(sorted(as_axes(axis, shape, name)))
+    if not shape and axis in (0, -1):  # NumPy lets a 0-d array pass for a vector here.
+        return ()
+    return (as_axis(axis, shape, name),)
 
 
-def _total_dtype(x: Tensor, dtype: DTypeLike) -> DType:
-    """As in NumPy, integers and booleans add up in 64 bits."""
+def _terms(a: ArrayLike, dtype: DTypeLike, name: str) -> Tensor:
+    """`a` in the dtype of its total. As in NumPy, integers and booleans add up in 64 bits."""
     if dtype is not None:
-        return as_dtype(dtype)
-    if x.dtype in dtypes.INEXACT:
-        return x.dtype
-    return dtypes.UINT64 if x.dtype in dtypes.UNSIGNED else dtypes.INT64
+        return as_type(a, as_dtype(dtype), name)
+    x = as_tensor(a, name)
+    if x._data.dtype in dtypes.INEXACT:
+        return x
+    return x.astype(dtypes.UINT64 if x.dtype in dtypes.UNSIGNED else dtypes.INT64, copy=False)
 
 
 def _reduce(
@@ -49,9 +58,10 @@ def _reduce(
 ) -> Tensor:
     if where is not True:
         x = choose_by(broadcast_to(where, x.shape), x, as_type(neutral, x.dtype, primitive.name))
-    return apply(primitive, x, axes=axes, keepdims=bool(keepdims))
+    return wrap(bind(primitive, read(x), axes=axes, keepdims=bool(keepdims)))
 
 
+@mindspore_form("a axis dtype keepdims initial")
 def sum(
     a: ArrayLike,
     axis: Axes = None,
@@ -62,8 +72,7 @@ def sum(
     where: Any = True,
 ) -> Tensor:
     """The sum over some axes: all of them, unless told."""
-    x = as_tensor(a, "sum")
-    x = as_type(x, _total_dtype(x, dtype), "sum")
+    x = _terms(a, dtype, "sum")
     total = _reduce(primitives.reduce_sum, x, _sorted_axes(axis, x, "sum"), keepdims, where, 0)
     return deliver(total if initial is None else total + as_type(initial, x.dtype, "sum"), out)
 
@@ -78,8 +87,7 @@ def prod(
     where: Any = True,
 ) -> Tensor:
     """The product over some axes."""
-    x = as_tensor(a, "prod")
-    x = as_type(x, _total_dtype(x, dtype), "prod")
+    x = _terms(a, dtype, "prod")
     total = _reduce(primitives.reduce_prod, x, _sorted_axes(axis, x, "prod"), keepdims, where, 1)
     return deliver(total if initial is None else total * as_type(initial, x.dtype, "prod"), out)
 
@@ -101,6 +109,7 @@ def _extreme(
     return maximum(result, start) if name == "max" else minimum(result, start)
 
 
+@mindspore_form("a axis keepdims initial where")
 def max(
     a: ArrayLike,
     axis: Axes = None,
@@ -113,6 +122,7 @@ def max(
     return deliver(_extreme("max", a, axis, keepdims, initial, where), out)
 
 
+@mindspore_form("a axis keepdims initial where")
 def min(
     a: ArrayLike,
     axis: Axes = None,
@@ -128,6 +138,7 @@ def min(
 amax, amin = max, min
 
 
+@mindspore_form("x axis keepdims")
 def ptp(a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False) -> Tensor:
     """The largest element less the smallest."""
     return deliver(max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims), out)
@@ -142,6 +153,7 @@ def all(
     return deliver(_reduce(primitive, x, _sorted_axes(axis, x, "all"), keepdims, where, True), out)
 
 
+@mindspore_form("a axis keepdims")
 def any(
     a: ArrayLike, axis: Axes = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Tensor:
@@ -154,7 +166,8 @@ def any(
 sometrue = any
 
 
-def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
+@mindspore_form("x")
+def count_nonzero(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The number of nonzero elements."""
     return sum(as_type(a, dtypes.BOOL, "count_nonzero"), axis, keepdims=keepdims)
 
@@ -184,7 +197,7 @@ def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Tensor:
     return all(a == b)
 
 
-def _count(x: Tensor, axes: Shape, keepdims: bool, where: Any) -> Any:
+def _count(x: Tensor, axes: Shape, keepdims: bool, where: Any) -> int | Tensor:
     if where is True:
         return math.prod([x.shape[axis] for axis in axes])
     return count_nonzero(broadcast_to(where, x.shape), axes, keepdims=keepdims)
@@ -192,9 +205,10 @@ def _count(x: Tensor, axes: Shape, keepdims: bool, where: Any) -> Any:
 
 def _mean(x: Tensor, axes: Shape, keepdims: bool, where: Any) -> Tensor:
     total = _reduce(primitives.reduce_sum, x, axes, keepdims, where, 0)
-    return divide(total, _count(x, axes, keepdims, where))
+    return total / _count(x, axes, keepdims, where)
 
 
+@mindspore_form("a axis keepdims dtype")
 def mean(
     a: ArrayLike,
     axis: Axes = None,
@@ -228,6 +242,7 @@ def _variance(
     return total / freedom, dtypes.real_part(wanted)
 
 
+@mindspore_form("x axis ddof keepdims")
 def var(
     a: ArrayLike,
     axis: Axes = None,
@@ -245,6 +260,7 @@ def var(
     return deliver(as_type(variance, wanted, "var"), out)
 
 
+@mindspore_form("x axis ddof keepdims")
 def std(
     a: ArrayLike,
     axis: Axes = None,
@@ -256,15 +272,15 @@ def std(
     where: Any = True,
     correction: Any = None,
 ) -> Tensor:
-    """The square root of `var`."""
+    """The square root of `var`. As for a norm, the gradient is zero where it is zero."""
     ddof = ddof if correction is None else correction
     variance, wanted = _variance("std", a, axis, dtype, ddof, keepdims, where)
-    return deliver(as_type(sqrt(variance), wanted, "std"), out)
+    return deliver(as_type(choose_by(variance == 0, 0, sqrt(variance)), wanted, "std"), out)
 
 
 def _position(primitive: Primitive, a: ArrayLike, axis: int | None, keepdims: bool) -> Tensor:
     x = as_tensor(a, primitive.name)
-    if axis is None:
+    if axis is None or not _sorted_axes(integer(axis, "an axis"), x, primitive.name):
         found, kept = apply(primitive, ravel(x), axis=0), (1,) * x.ndim
     else:
         axis = as_axis(axis, x.shape, primitive.name)
@@ -287,10 +303,9 @@ def argmin(
 
 
 def _running(primitive: Primitive, a: ArrayLike, axis: int | None, dtype: DTypeLike) -> Tensor:
-    x = as_tensor(a, primitive.name)
+    x = _terms(a, dtype, primitive.name)
     if axis is None or not x.ndim:
         x, axis = ravel(x), axis or 0
-    x = as_type(x, _total_dtype(x, dtype), primitive.name)
     return apply(primitive, x, axis=as_axis(axis, x.shape, primitive.name))
 
 

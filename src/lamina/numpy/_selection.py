@@ -23,9 +23,13 @@ from lamina.numpy._arguments import (
 from lamina.numpy._arithmetic import clip
 from lamina.numpy._creation import arange, full, zeros
 from lamina.numpy._joining import _flat_or_axis, concatenate, stack
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._reductions import cumsum
 from lamina.numpy._shapes import atleast_1d, broadcast_arrays, ravel, reshape
 from lamina.numpy._ufuncs import choose_by
+
+# Not None, so that a None which reaches `where` by mistake is traced to its source.
+_ABSENT = object()
 
 
 def _as_positions(indices: ArrayLike, length: int, mode: str, name: str) -> Tensor:
@@ -49,6 +53,7 @@ def _counting(shape: Shape, axis: int) -> Tensor:
     return reshape(positions, (shape[axis], *[1] * trailing)) if trailing else positions
 
 
+@mindspore_form("a indices axis mode")
 def take(
     a: ArrayLike, indices: ArrayLike, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> Tensor:
@@ -80,12 +85,11 @@ def take_along_axis(arr: ArrayLike, indices: ArrayLike, axis: int | None = -1) -
     return apply(primitives.gather, x, *_lane_indices(x, indices, axis, "take_along_axis"), axis=0)
 
 
-def where(condition: ArrayLike, /, *choices: ArrayLike, x: Any = None, y: Any = None) -> Any:
+def where(condition: ArrayLike, x: ArrayLike = _ABSENT, y: ArrayLike = _ABSENT) -> Any:
     """`where(condition, x, y)` is x where the condition holds, else y. Alone, it is `nonzero`."""
-    choices += tuple(each for each in (x, y) if each is not None)
-    if len(choices) == 2:
-        return choose_by(condition, *choices)
-    if choices:
+    if x is not _ABSENT and y is not _ABSENT:
+        return choose_by(condition, x, y)
+    if x is not y:
         raise ArgumentError("where needs both x and y, or neither")
     return nonzero(condition)
 
@@ -148,6 +152,7 @@ def compress(
     condition: ArrayLike,
     a: ArrayLike,
     axis: int | None = None,
+    out: Any = None,
     *,
     size: int | None = None,
     fill_value: Any = 0,
@@ -155,7 +160,7 @@ def compress(
     """The slices along an axis for which a vector of conditions holds."""
     mask = as_type(with_rank(condition, "compress", 1, 1), dtypes.BOOL, "compress")
     x, axis = _flat_or_axis(a, axis, "compress")
-    return _kept(x, mask, axis, size, fill_value, "compress")
+    return deliver(_kept(x, mask, axis, size, fill_value, "compress"), out)
 
 
 def extract(
@@ -180,6 +185,7 @@ def select(
     return result
 
 
+@mindspore_form("a choices mode")
 def choose(a: ArrayLike, choices: Any, out: Any = None, mode: str = "raise") -> Tensor:
     """For each element, the choice that `a` numbers."""
     numbers = _as_positions(a, len(choices), mode, "choose")

@@ -9,6 +9,7 @@ from lamina.ir import dtypes
 from lamina.numpy._arguments import ArrayLike, as_axis, promoted
 from lamina.numpy._creation import arange, ones, zeros
 from lamina.numpy._joining import concatenate
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._reductions import any, cumsum
 from lamina.numpy._selection import _kept, take
 from lamina.numpy._shapes import flip, moveaxis, ravel, reshape
@@ -45,6 +46,7 @@ def _run_starts(ordered: Tensor, equal_nan: bool) -> Tensor:
     return concatenate([ones(min(len(ordered), 1), dtypes.BOOL), differs])
 
 
+@mindspore_form("x")
 def unique(
     ar: ArrayLike,
     return_index: bool = False,

@@ -21,6 +21,7 @@ from lamina.numpy._arguments import (
     integers,
     with_rank,
 )
+from lamina.numpy._mindspore import mindspore_form
 from lamina.primitives import _rules
 
 
@@ -48,23 +49,26 @@ def _permuted(x: Tensor, order: Any) -> Tensor:
     return apply(primitives.transpose, x, permutation=tuple(order))
 
 
+@mindspore_form("x new_shape")
 def reshape(
-    a: ArrayLike, /, shape: ShapeLike, order: str = "C", *, copy: bool | None = None
+    a: ArrayLike, shape: ShapeLike, order: str = "C", *, copy: bool | None = None
 ) -> Tensor:
     """The same elements in another shape. One length may be -1."""
     x, lengths = as_tensor(a, "reshape"), integers(shape, "a length in reshape")
     if order != "C":
         check_option("reshape", "order", order, "CF")
         return transpose(reshape(transpose(x), lengths[::-1], copy=copy))
-    known = -math.prod(lengths)
-    if lengths.count(-1) == 1 and known > 0 and x.size % known == 0:
-        lengths = tuple([x.size // known if length == -1 else length for length in lengths])
+    if lengths.count(-1) == 1:
+        known, count = -math.prod(lengths), x.size
+        if known > 0 and count % known == 0:
+            lengths = tuple([count // known if length == -1 else length for length in lengths])
     result = _reshaped(x.copy() if copy else x, lengths)
     if copy is False and not reshape_is_view(x, lengths):
         raise ArgumentError(f"reshape needs a copy to give this view the shape {lengths}")
     return result
 
 
+@mindspore_form("x")
 def ravel(a: ArrayLike, order: str = "C") -> Tensor:
     """The elements along one axis."""
     x = as_tensor(a, "ravel")
@@ -86,6 +90,7 @@ def matrix_transpose(x: ArrayLike, /) -> Tensor:
     return swapaxes(with_rank(x, "matrix_transpose", 2), -1, -2)
 
 
+@mindspore_form("x")
 def swapaxes(a: ArrayLike, axis1: int, axis2: int) -> Tensor:
     """Two axes exchanged."""
     x = as_tensor(a, "swapaxes")
@@ -107,6 +112,7 @@ def moveaxis(a: ArrayLike, source: Axes, destination: Axes) -> Tensor:
     return _permuted(x, order)
 
 
+@mindspore_form("x")
 def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
     """One axis moved to just before `start`."""
     x = as_tensor(a, "rollaxis")
@@ -115,7 +121,7 @@ def rollaxis(a: ArrayLike, axis: int, start: int = 0) -> Tensor:
     return moveaxis(x, moved, place - (moved < place))
 
 
-def expand_dims(a: ArrayLike, /, axis: Axes = 0) -> Tensor:
+def expand_dims(a: ArrayLike, axis: Axes = 0) -> Tensor:
     """New axes of length 1."""
     x, given = as_tensor(a, "expand_dims"), integers(axis, "an axis of expand_dims")
     lengths = list(x.shape)
@@ -193,6 +199,7 @@ def flipud(m: ArrayLike) -> Tensor:
     return flip(with_rank(m, "flipud", 1), 0)
 
 
+@mindspore_form("a")
 def rot90(m: ArrayLike, k: int = 1, axes: tuple[int, int] = (0, 1)) -> Tensor:
     """`k` quarter turns, from the first of two axes towards the second."""
     x = as_tensor(m, "rot90")

@@ -19,7 +19,7 @@ from lamina.numpy._arithmetic import minimum
 from lamina.numpy._creation import zeros
 from lamina.numpy._joining import _flat_or_axis
 from lamina.numpy._selection import _counting, take
-from lamina.numpy._shapes import flip, swapaxes
+from lamina.numpy._shapes import atleast_1d, flip, swapaxes
 from lamina.numpy._ufuncs import choose_by
 
 
@@ -38,7 +38,7 @@ def argsort(
     descending: bool = False,
 ) -> Tensor:
     """The positions that put an axis in order. `kind` and `stable` change nothing."""
-    x, axis = _flat_or_axis(a, axis, "argsort")
+    x, axis = _flat_or_axis(atleast_1d(a), axis, "argsort")
     if descending:
         # Reversing before and after keeps ties in their first order.
         return x.shape[axis] - 1 - flip(argsort(flip(x, axis), axis), axis)

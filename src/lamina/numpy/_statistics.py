@@ -34,6 +34,7 @@ from lamina.numpy._diagonals import diagonal
 from lamina.numpy._dtypes import result_type
 from lamina.numpy._grids import ix_, linspace
 from lamina.numpy._joining import concatenate, unstack
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._reductions import max, mean, min, sum
 from lamina.numpy._shapes import atleast_2d, ravel, squeeze
 from lamina.numpy._sorting import searchsorted
@@ -41,6 +42,7 @@ from lamina.numpy._transcendental import sqrt
 from lamina.numpy._ufuncs import choose_by
 
 
+@mindspore_form("x")
 def average(
     a: ArrayLike,
     axis: Axes = None,
@@ -69,9 +71,10 @@ def average(
     return (result, full(result.shape, total, dtype)) if returned else result
 
 
-def _variables(m: ArrayLike, rowvar: bool) -> Tensor:
-    x = with_rank(m, "cov", 0, 2)
-    return as_tensor(atleast_2d(x) if rowvar or x.ndim < 2 else x.T)
+def _observations(m: ArrayLike, y: ArrayLike, rowvar: bool) -> Tensor:
+    """A row for each variable of both."""
+    parts = [with_rank(each, "cov", 0, 2) for each in ([m] if y is None else [m, y])]
+    return concatenate([atleast_2d(x) if rowvar or x.ndim < 2 else x.T for x in parts])
 
 
 def cov(
@@ -82,11 +85,10 @@ def cov(
     ddof: int | None = None,
     fweights: ArrayLike = None,
     aweights: ArrayLike = None,
-    *,
     dtype: DTypeLike = None,
 ) -> Tensor:
     """The covariance of each pair of variables, which are rows unless told."""
-    data = concatenate([_variables(each, rowvar) for each in (m, y) if each is not None])
+    data = _observations(m, y, rowvar)
     wanted = dtype_or(dtype, inexact_dtype(data.dtype))
     data = as_type(data, dtypes.accumulator(wanted), "cov")
     lost = int(not bias) if ddof is None else ddof
@@ -102,15 +104,17 @@ def cov(
 
 
 def corrcoef(
-    x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, *, dtype: DTypeLike = None
+    x: ArrayLike, y: ArrayLike = None, rowvar: bool = True, dtype: DTypeLike = None
 ) -> Tensor:
     """Pearson's correlation of each pair of variables."""
-    covariance = cov(x, y, rowvar, dtype=dtype)
+    data = _observations(x, y, rowvar)
+    wanted = dtype_or(dtype, inexact_dtype(data.dtype))
+    covariance = cov(data, dtype=dtypes.accumulator(wanted))
     if not covariance.ndim:
-        return covariance / covariance
+        return as_type(covariance / covariance, wanted, "corrcoef")
     spread = sqrt(real(diagonal(covariance)))
     result = covariance / spread[:, None] / spread
-    return result if result.dtype in dtypes.COMPLEXES else clip(result, -1, 1)
+    return result if wanted in dtypes.COMPLEXES else clip(result, -1, 1, dtype=wanted)
 
 
 def _tally(shape: Sequence[int], bins: Sequence[Tensor], weights: ArrayLike, name: str) -> Tensor:
@@ -127,7 +131,7 @@ def _tally(shape: Sequence[int], bins: Sequence[Tensor], weights: ArrayLike, nam
 
 
 def bincount(
-    x: ArrayLike, /, weights: ArrayLike = None, minlength: int = 0, *, length: int | None = None
+    x: ArrayLike, weights: ArrayLike = None, minlength: int = 0, length: int | None = None
 ) -> Tensor:
     """How often each of 0, 1, 2, ... occurs.
 
@@ -157,6 +161,8 @@ def histogram_bin_edges(
         return edges.copy()
     x = as_tensor(a, "histogram")
     dtype = inexact_dtype(x.dtype)
+    if dtype in dtypes.COMPLEXES:
+        raise DTypeError(f"a histogram needs real numbers, got {dtype}", "use real() or abs()")
     if isinstance(bins, str):
         known = static(x, f"the number of bins by rule {bins!r}; pass a number of bins")
         return Tensor(np.histogram_bin_edges(known, bins, range), dtype)
@@ -177,6 +183,7 @@ def _bin_numbers(x: Tensor, edges: Tensor) -> Tensor:
     return choose_by(x == edges[-1], len(edges) - 2, searchsorted(edges, x, "right") - 1)
 
 
+@mindspore_form("sample bins range weights density")
 def histogramdd(
     sample: ArrayLike,
     bins: Any = 10,
@@ -217,6 +224,7 @@ def _histogram(
     return counts, edges
 
 
+@mindspore_form("a bins range weights density")
 def histogram(
     a: ArrayLike,
     bins: Any = 10,
@@ -230,6 +238,7 @@ def histogram(
     return counts, edges
 
 
+@mindspore_form("x y bins range weights density")
 def histogram2d(
     x: ArrayLike,
     y: ArrayLike,

@@ -8,6 +8,7 @@ from lamina.errors import DTypeError
 from lamina.ir import dtypes
 from lamina.numpy._arguments import ArrayLike, as_type, inexact_dtype, widened
 from lamina.numpy._arithmetic import clip, imag, real, rint
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._ufuncs import Unary, binary, binary_of, choose_by, unary, unary_of
 
 sqrt = unary_of(primitives.sqrt, "The square root.")
@@ -26,7 +27,7 @@ sinh = unary_of(primitives.sinh, "The hyperbolic sine.")
 cosh = unary_of(primitives.cosh, "The hyperbolic cosine.")
 tanh = unary_of(primitives.tanh, "The hyperbolic tangent.")
 arcsin = asin = unary_of(primitives.arcsin, "The inverse sine.")
-arccos = acos = unary_of(primitives.arccos, "The inverse cosine.")
+arccos = acos = mindspore_form("input")(unary_of(primitives.arccos, "The inverse cosine."))
 arctan = atan = unary_of(primitives.arctan, "The inverse tangent.")
 arcsinh = asinh = unary_of(primitives.arcsinh, "The inverse hyperbolic sine.")
 arccosh = acosh = unary_of(primitives.arccosh, "The inverse hyperbolic cosine.")

@@ -3,21 +3,24 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
+import numpy as np
+
 from lamina import primitives
 from lamina.core.arithmetic import elementwise
-from lamina.core.dispatch import bind
+from lamina.core.dispatch import Raw, bind
 from lamina.core.promotion import as_dtype, as_operand, result_type, to_raw
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor, wrap
-from lamina.ir import Primitive, dtypes
+from lamina.ir import DType, Primitive, dtypes
 from lamina.numpy._arguments import ArrayLike, DTypeLike, as_type, deliver
+from lamina.numpy._mindspore import is_dtype
 
 
 class Unary(Protocol):
     """An elementwise function of one tensor."""
 
     def __call__(
-        self, x: ArrayLike, /, out: Any = None, *, where: Any = True, dtype: DTypeLike = None
+        self, x: ArrayLike, out: Any = None, *, where: Any = True, dtype: DTypeLike = None
     ) -> Tensor: ...
 
 
@@ -28,7 +31,6 @@ class Binary(Protocol):
         self,
         x1: ArrayLike,
         x2: ArrayLike,
-        /,
         out: Any = None,
         *,
         where: Any = True,
@@ -36,27 +38,56 @@ class Binary(Protocol):
     ) -> Tensor: ...
 
 
+def _plain_dtype(first: Any, second: Any) -> DType | None:
+    """The dtype of two tensors that share it, or of a float tensor that meets a Python real."""
+    if type(first) is not Tensor:
+        first, second = second, first
+    if type(first) is not Tensor:
+        return None
+    dtype = first._data.dtype
+    if type(second) is Tensor:
+        return dtype if second._data.dtype is dtype else None
+    return dtype if type(second) in (int, float) and dtype in dtypes.FLOATS else None
+
+
+def _contents(value: Any, dtype: DType) -> Raw:
+    """One of two operands that have a plain dtype."""
+    return read(value) if type(value) is Tensor else to_raw(value, dtype)
+
+
 def choose_by(condition: ArrayLike, chosen: ArrayLike, other: ArrayLike) -> Tensor:
     """`where` with three arguments."""
-    operands = [as_operand(chosen, "where"), as_operand(other, "where")]
-    dtype = result_type(operands)
-    mask = to_raw(condition, dtypes.BOOL, "where")
-    return wrap(bind(primitives.select, mask, *[to_raw(each, dtype) for each in operands]))
+    mask, dtype = to_raw(condition, dtypes.BOOL, "where"), _plain_dtype(chosen, other)
+    if dtype is not None:
+        raws = [_contents(chosen, dtype), _contents(other, dtype)]
+    else:
+        operands = [as_operand(chosen, "where"), as_operand(other, "where")]
+        raws = [to_raw(each, result_type(operands)) for each in operands]
+    return wrap(bind(primitives.select, mask, *raws))
 
 
 def _with_options(
     compute: Callable[..., Tensor], values: list[Any], out: Any, where: Any, dtype: DTypeLike
 ) -> Tensor:
-    if dtype is None:
-        result = compute(*values)
-    else:
-        wanted = as_dtype(dtype)
-        if wanted != dtypes.BOOL:
-            values = [as_type(value, wanted, compute.__name__) for value in values]
-        result = compute(*values).astype(wanted, copy=False)
+    if dtype is None and is_dtype(out):  # MindSpore has the dtype where NumPy has `out`.
+        out, dtype = None, out
+    if type(out) is tuple and len(out) == 1:
+        (out,) = out
+    result = compute(*values) if dtype is None else in_dtype(compute, values, dtype)
     if where is not True:
         result = choose_by(where, result, False if out is None else out)
+    if hasattr(out, "shape") and out.shape != result.shape:
+        result = wrap(bind(primitives.broadcast, read(result), shape=out.shape))
     return deliver(result, out)
+
+
+def in_dtype(compute: Callable[..., Tensor], values: list[Any], dtype: DTypeLike) -> Tensor:
+    """Compute in a dtype, as NumPy does. To a lower kind only the result converts."""
+    wanted, name = as_dtype(dtype), compute.__name__
+    given = result_type([as_operand(value, name) for value in values])
+    if np.can_cast(dtypes.accumulator(given), dtypes.accumulator(wanted), "same_kind"):
+        values = [as_type(value, wanted, name) for value in values]
+    return compute(*values).astype(wanted, copy=False)
 
 
 def _name_after(function: Any, compute: Callable[..., Tensor]) -> None:
@@ -68,7 +99,7 @@ def unary(compute: Callable[[Any], Tensor]) -> Unary:
     """Give a function of one tensor the arguments of a ufunc."""
 
     def function(
-        x: ArrayLike, /, out: Any = None, *, where: Any = True, dtype: DTypeLike = None
+        x: ArrayLike, out: Any = None, *, where: Any = True, dtype: DTypeLike = None
     ) -> Tensor:
         if out is None and dtype is None and where is True:
             return compute(x)
@@ -84,7 +115,6 @@ def binary(compute: Callable[[Any, Any], Tensor]) -> Binary:
     def function(
         x1: ArrayLike,
         x2: ArrayLike,
-        /,
         out: Any = None,
         *,
         where: Any = True,
@@ -116,10 +146,9 @@ def binary_of(primitive: Primitive, doc: str) -> Binary:
     allowed = primitive.dtypes
 
     def compute(x1: ArrayLike, x2: ArrayLike) -> Tensor:
-        if type(x1) is Tensor and type(x2) is Tensor:
-            dtype = x1._data.dtype
-            if dtype is x2._data.dtype and dtype in allowed:
-                return wrap(bind(primitive, read(x1), read(x2)))
+        dtype = _plain_dtype(x1, x2)
+        if dtype is not None and dtype in allowed:
+            return wrap(bind(primitive, _contents(x1, dtype), _contents(x2, dtype)))
         return wrap(elementwise(primitive, x1, x2))
 
     compute.__name__, compute.__doc__ = primitive.name, doc

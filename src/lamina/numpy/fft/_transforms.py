@@ -119,19 +119,43 @@ fft2, ifft2, rfft2, irfft2 = (
 )
 
 
+def hfftn(a: ArrayLike, s: _Lengths = None, axes: Axes = None, norm: str | None = None) -> Tensor:
+    """`hfft` along the last of several axes, and `fft` along the others."""
+    return irfftn(conjugate(a), s, axes, _OPPOSITE_NORM.get(norm, norm))
+
+
+def ihfftn(a: ArrayLike, s: _Lengths = None, axes: Axes = None, norm: str | None = None) -> Tensor:
+    """The inverse of `hfftn`."""
+    return conjugate(rfftn(a, s, axes, _OPPOSITE_NORM.get(norm, norm)))
+
+
+def hfft2(
+    a: ArrayLike, s: _Lengths = None, axes: Axes = (-2, -1), norm: str | None = None
+) -> Tensor:
+    """`hfftn` over two axes."""
+    return hfftn(a, s, axes, norm)
+
+
+def ihfft2(
+    a: ArrayLike, s: _Lengths = None, axes: Axes = (-2, -1), norm: str | None = None
+) -> Tensor:
+    """The inverse of `hfft2`."""
+    return ihfftn(a, s, axes, norm)
+
+
 def _frequencies(cycles: Tensor, n: int, d: Any, dtype: DTypeLike, device: Any) -> Tensor:
     check_device(device)
     wide: Tensor = cycles.astype(dtypes.FLOAT64) / (n * d)
     return wide.astype(dtype_or(dtype, dtypes.FLOAT32), copy=False)
 
 
-def fftfreq(n: int, d: Any = 1.0, *, dtype: DTypeLike = None, device: Any = None) -> Tensor:
+def fftfreq(n: int, d: Any = 1.0, dtype: DTypeLike = None, *, device: Any = None) -> Tensor:
     """The frequency of each point of `fft`, for samples that are `d` apart."""
     half = integer(n, "n of fftfreq") // 2
     return _frequencies((arange(n) + half) % n - half, n, d, dtype, device)
 
 
-def rfftfreq(n: int, d: Any = 1.0, *, dtype: DTypeLike = None, device: Any = None) -> Tensor:
+def rfftfreq(n: int, d: Any = 1.0, dtype: DTypeLike = None, *, device: Any = None) -> Tensor:
     """The frequency of each point of `rfft`."""
     return _frequencies(arange(integer(n, "n of rfftfreq") // 2 + 1), n, d, dtype, device)
 

@@ -34,7 +34,7 @@ def multi_dot(arrays: Sequence[ArrayLike], *, out: Any = None) -> Tensor:
         raise ArgumentError(f"multi_dot needs at least two matrices, got {len(chain)}")
     while len(chain) > _LONGEST_CHAIN:
         chain[:_LONGEST_CHAIN] = [multi_dot(chain[:_LONGEST_CHAIN])]
-    chain = promoted("multi_dot", *chain)
+    chain = [with_rank(each, "multi_dot", 1, 2) for each in promoted("multi_dot", *chain)]
     labels = [[position, position + 1] for position in range(len(chain))]
     labels[0], labels[-1] = labels[0][-chain[0].ndim :], labels[-1][: chain[-1].ndim]
     for left, right in itertools.pairwise(chain):

@@ -228,8 +228,12 @@ class Generator(Source):
         return maximum(trials, 1).astype(dtypes.INT32)
 
     def multinomial(self, n: int, pvals: ArrayLike, size: ShapeLike = None) -> Tensor:
-        """How often each outcome comes up in `n` trials, along the last axis."""
-        weights, shape = with_rank(pvals, "multinomial", 1, 1), draw_shape("multinomial", size)
+        """How often each outcome comes up in `n` trials. The last has the odds that are left."""
+        chances = with_rank(as_type(pvals, dtypes.FLOAT64, "multinomial"), "multinomial", 1, 1)[:-1]
+        if is_known(pvals) and (np.min(pvals) < 0 or not np.sum(pvals[:-1]) < 1 + 1e-3):
+            raise ArgumentError("multinomial needs pvals from 0 up that add up to 1 at most")
+        weights = concatenate([chances, maximum(1 - sum(chances, keepdims=True), 0)])
+        shape = draw_shape("multinomial", size)
         rows = math.prod(shape)
         outcomes = self._categorical(weights, (rows, *as_shape(n, "multinomial")))
         counts = zeros((rows, len(weights)), dtypes.INT32)

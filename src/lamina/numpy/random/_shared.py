@@ -5,6 +5,7 @@ from typing import Any
 from lamina.core.dispatch import state
 from lamina.core.tensor import Tensor
 from lamina.numpy._arguments import ArrayLike, DTypeLike, ShapeLike, is_sequence
+from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy.random._generator import Generator
 
 shared = Generator()
@@ -38,13 +39,9 @@ def randn(*shape: Any, dtype: DTypeLike = None) -> Tensor:
     return shared.standard_normal(_size(shape), dtype)
 
 
+@mindspore_form("minval maxval shape")
 def randint(
-    low: ArrayLike,
-    high: ArrayLike = None,
-    size: ShapeLike = None,
-    dtype: DTypeLike = None,
-    *,
-    shape: ShapeLike = None,
+    low: ArrayLike, high: ArrayLike = None, size: ShapeLike = None, dtype: DTypeLike = None
 ) -> Tensor:
-    """Uniform integers from `low` up to and not including `high`. `shape` is MindSpore's `size`."""
-    return shared.integers(low, high, size if shape is None else shape, dtype)
+    """Uniform integers from `low` up to and not including `high`."""
+    return shared.integers(low, high, size, dtype)
