@@ -190,3 +190,14 @@ def test_the_inner_loop_of_a_product_spills_nothing(isa, multiply_add, stack, le
     inner = max(blocks, key=lambda block: block.count(multiply_add))
     assert inner.count(multiply_add) >= least
     assert stack not in inner, inner
+
+
+def test_every_index_is_checked_before_any_is_used():
+    def write(x, i):
+        x[i] = 7
+
+    x, indices = np.zeros(4), np.array([0, 1, 9])
+    for function in (lambda x, i: x[i][:2] + 1, lambda x, i: (x[i], x)[1], write):
+        with pytest.raises(OutOfRangeError, match="index 9"):
+            lm.jit(function)(x, indices)
+    assert not x.asnumpy().any()

@@ -46,7 +46,9 @@ class _Clusters:
     def __init__(self, region: Region, search: TilingSearch) -> None:
         self._search = search
         self._ops = region.ops
-        self._results = set(region.results)
+        # A check ends its group, so that it covers every index before any of them is used.
+        self._checks = {op.result for op in region.ops if op.primitive is primitives.wrap_index}
+        self._always_stored = {*region.results, *self._checks}
         self._position = {op: at for at, op in enumerate(region.ops)}
         self._free = {op for op in region.ops if is_free(op)}
         self._of = {
@@ -71,7 +73,7 @@ class _Clusters:
         stored = {
             op.result
             for op in ops
-            if op.result in self._results or not inside.issuperset(self._users[op.result])
+            if op.result in self._always_stored or not inside.issuperset(self._users[op.result])
         }
         return Group(sorted(ops, key=self._position.__getitem__), stored)
 
@@ -118,7 +120,7 @@ class _Clusters:
             for user in self._users[result]
             if self._of[user] is not cluster
         ]
-        if not users or not cluster.is_open:
+        if not users or not cluster.is_open or cluster.ops[0].result in self._checks:
             return None, []
         first = min((self._of[user] for user in users), key=lambda each: each.position)
         return first if first.is_open else None, [u for u in users if self._of[u] is first]

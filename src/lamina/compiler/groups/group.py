@@ -42,6 +42,7 @@ class Dimension:
     owned: list[LoopAxis] = field(default_factory=list)
     """The axes that the tiles divide among themselves: those of outputs and of split sums."""
     units: int = 0
+    """0 if it cannot be cut: it runs through one op twice, or misses an output."""
     splits_sum: bool = False
     """Whether cutting it leaves partial results."""
 
@@ -146,7 +147,7 @@ class Group:
         blocks = [_ratio(ratios[r.op, r.access.axis], r.access.divisor) for r in reads]
         factor = math.lcm(*(ratio.denominator for ratio in [*ratios.values(), *blocks]))
         dimension = Dimension({axis: int(r * factor) for axis, r in ratios.items()}, reads)
-        axis_of = dict(ratios.keys())
+        axis_of = {op: axis for op, axis in ratios}  # noqa: C416 (the keys are pairs)
         stored = [self.producer[value] for value in self.outputs]
         if len(axis_of) == len(ratios) and all(op in axis_of for op in stored):
             dimension.owned = [(op, axis_of[op]) for op in stored]

@@ -109,7 +109,8 @@ class _RegionPlan:
         self._reusable = reusable_operands(region)
         self._own: set[Block] = set()
         self._pledged: dict[Value, Value | None] = {}
-        """For values on their way to an updated argument: the operand to overwrite, if any."""
+        """For values on their way to an updated argument: the operand to overwrite, or None for a
+        new block, which may later move there. Other values take any block that dies."""
         self._steps = Steps()
 
     def plan(self, targets: Sequence[Block] | None) -> Steps:

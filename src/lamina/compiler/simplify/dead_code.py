@@ -18,7 +18,7 @@ def _pruned(region: Region, results: Sequence[Value]) -> tuple[Region, set[int]]
     """The part of a region that gives `results`, and the positions of the arguments it uses."""
     live, kept = set(results), []
     for op in reversed(region.ops):
-        if live.isdisjoint(op.results) and not op.has_effect:
+        if live.isdisjoint(op.results) and not _must_run(op):
             continue
         needed = {at for at, result in enumerate(op.results) if result in live}
         if op.primitive is primitives.cond:
@@ -29,6 +29,12 @@ def _pruned(region: Region, results: Sequence[Value]) -> tuple[Region, set[int]]
         live.update(op.operands)
     used = {at for at, argument in enumerate(region.arguments) if argument in live}
     return Region(region.arguments, kept[::-1], list(results)), used
+
+
+def _must_run(op: Op) -> bool:
+    """An index is checked even if nothing uses what it picks, as it is in eager mode."""
+    inner = (each for region in op.regions for each in region.walk())
+    return op.has_effect or any(each.primitive is primitives.wrap_index for each in (op, *inner))
 
 
 def _pick(items: Sequence[_Item], positions: Iterable[int]) -> list[_Item]:

@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple, TypeAlias
 
-from lamina.ir import DType, Shape
+from lamina.ir import DType, Shape, TensorType
+from lamina.ir.strides import contiguous_strides
 
 
 class Home(Enum):
@@ -105,6 +106,11 @@ Relayout: TypeAlias = Callable[[Shape], tuple[int, Shape | None]]
 
 class NoSuchStridesError(Exception):
     """A view of an expression cannot be said in strides."""
+
+
+def scratch(type: TensorType) -> Place:
+    """New row-major memory of the thread's own."""
+    return Place(Memory(Home.SCRATCH, type.dtype, type.size), 0, contiguous_strides(type.shape))
 
 
 def children(expression: Expression) -> tuple[Expression, ...]:

@@ -158,6 +158,7 @@ class _Writer:
             if period == 1:
                 builder.statement(text)
                 continue
+            # A previous tile of another part is negative here, so unsigned it is far away.
             now, before = (builder.value(f"udiv i64 {each}, {period}") for each in (tile, previous))
             with builder.when(builder.value(f"icmp ne i64 {now}, {before}")):
                 builder.statement(text)

@@ -44,7 +44,7 @@ class Reduce(NamedTuple):
 class Nest:
     """Loops over `shape`.
 
-    Each point runs `body` and feeds `reductions`. `epilogue` runs once for each reduced result.
+    Each point runs `body`, then feeds `reductions`. `epilogue` runs once for each reduced result.
     """
 
     shape: Shape
@@ -160,15 +160,13 @@ class NestList:
     def add(self, nest: Nest) -> None:
         """Add a nest of one statement."""
         nest = nest.squeezed()
-        reads, writes = ({each.memory for each in side} for side in (nest.reads(), nest.writes()))
+        reads, writes = _memories(nest.reads()), _memories(nest.writes())
         after = max(
             [self._last_write.get(memory, -1) for memory in reads]
             + [self._last_use.get(memory, -1) for memory in writes]
         )
         recent = range(max(after + 1, len(self.nests) - _LOOK_BACK), len(self.nests))
-        siblings = [
-            at for at in recent if not reads.isdisjoint(p.memory for p in self.nests[at].reads())
-        ]
+        siblings = [at for at in recent if reads & _memories(self.nests[at].reads())]
         hosts = [after, *siblings] if after >= 0 else siblings
         at = next((at for at in hosts if _join(self.nests[at], nest)), len(self.nests))
         if at == len(self.nests):
@@ -182,28 +180,40 @@ def _join(host: Nest, nest: Nest) -> bool:
     """Move the statement of `nest` into `host`, if that keeps the meaning."""
     if host.sequential or nest.sequential or nest.is_product:
         return False
-    is_epilogue = bool(host.reductions) and not nest.reductions
-    if is_epilogue and nest.shape == tuple(host.shape[axis] for axis in host.kept):
-        axes = [host.kept.index(at) if at in host.kept else None for at in range(len(host.shape))]
-        nest = nest.relaid(host.shape, picking(axes), axes)
-        cost = arithmetic_cost([each.value for each in host.epilogue + nest.body])
-        if not _in_step(host, nest) or (host.is_product and cost > _COSTLIEST_PRODUCT_EPILOGUE):
-            return False
-        host.epilogue += nest.body
-        return True
-    agree = not host.reductions or not nest.reductions or host.reduced == nest.reduced
-    if host.is_product or nest.shape != host.shape or not agree or not _in_step(host, nest):
+    follows_reduction = bool(host.reductions) and not nest.reductions
+    if follows_reduction and nest.shape == tuple(host.shape[axis] for axis in host.kept):
+        return _join_epilogue(host, nest)
+    return nest.shape == host.shape and not host.is_product and _join_body(host, nest)
+
+
+def _join_epilogue(host: Nest, nest: Nest) -> bool:
+    axes = [host.kept.index(at) if at in host.kept else None for at in range(len(host.shape))]
+    nest = nest.relaid(host.shape, picking(axes), axes)
+    cost = arithmetic_cost([each.value for each in host.epilogue + nest.body])
+    if not _in_step(host, nest) or (host.is_product and cost > _COSTLIEST_PRODUCT_EPILOGUE):
         return False
-    late = {place.memory for place in host.result_places()}
-    late_reads = {each.memory for each in places(*host.outer_values())}
-    if not late.isdisjoint(each.memory for each in nest.reads() + nest.writes()):
+    host.epilogue += nest.body
+    return True
+
+
+def _join_body(host: Nest, nest: Nest) -> bool:
+    """The statement will run before the host's reductions and epilogue, though it came after."""
+    if host.reductions and nest.reductions and host.reduced != nest.reduced:
         return False
-    if not late_reads.isdisjoint(each.memory for each in nest.writes()):
+    written_later = _memories(host.result_places())
+    read_later = _memories(places(*(each.value for each in host.reductions), *host.outer_values()))
+    if written_later & _memories(nest.reads() + nest.writes()):
+        return False
+    if read_later & _memories(nest.writes()) or not _in_step(host, nest):
         return False
     host.body += nest.body
     host.reductions += nest.reductions
     host.reduced |= nest.reduced
     return True
+
+
+def _memories(touched: list[Place]) -> set[Memory]:
+    return {place.memory for place in touched}
 
 
 def _in_step(first: Nest, second: Nest) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import cast
 
 from lamina.ir import Shape, TensorType
-from lamina.targets.cpu.kernels.expressions import Apply, Expression, Home, Place
+from lamina.targets.cpu.kernels.expressions import Apply, Expression, Home, Place, scratch
 from lamina.targets.cpu.kernels.nests import Nest, Store
 from lamina.targets.cpu.kernels.schedule import (
     Scheduled,
@@ -18,7 +18,6 @@ from lamina.targets.cpu.kernels.schedule import (
     lanes_for,
     schedule,
 )
-from lamina.targets.cpu.kernels.tile import scratch
 from lamina.targets.cpu.machine import Machine
 
 # A transposed left operand takes a new cache line at each step, and those share few cache sets.
@@ -158,15 +157,20 @@ def _streamed(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:
     collides = _span(nest, _factors(nest)[1]) / nest.shape[-1] % _ALIASING_STRIDE == 0
     start, bands, *rest, finish = in_row_blocks(nest, _STREAMED_DEPTH * (1 if collides else 2))
     *outer, row, column, band, depth = range(len(bands.shape))
-    plans = schedule(start, machine)
-    for whole in [bands.over([*outer, band, row, column, depth]), *rest]:
-        for part in _in_panels(whole, lanes, machine):
-            *outer, row, panel, column, depth = range(len(part.shape))
-            wide = cast(Place, _factors(part)[1])
-            part.prefetches = [wide._replace(offset=wide.offset + 2 * wide.strides[panel])]
-            part = part.over([*outer, panel, row, column, depth])
-            plans.append(_in_registers(part, len(outer) + 1, lanes, machine))
-    return plans + schedule(finish, machine)
+    wholes = [bands.over([*outer, band, row, column, depth]), *rest]
+    parts = [part for whole in wholes for part in _in_panels(whole, lanes, machine)]
+    products = [_panel_by_panel(part, lanes, machine) for part in parts]
+    return [*schedule(start, machine), *products, *schedule(finish, machine)]
+
+
+def _panel_by_panel(nest: Nest, lanes: int, machine: Machine) -> Scheduled:
+    """All rows use one panel of a band while the cache holds it, and fetch a later one."""
+    *outer, row, panel, column, depth = range(len(nest.shape))
+    wide = cast(Place, _factors(nest)[1])
+    nest = replace(nest, prefetches=[wide._replace(offset=wide.offset + 2 * wide.strides[panel])])
+    return _in_registers(
+        nest.over([*outer, panel, row, column, depth]), len(outer) + 1, lanes, machine
+    )
 
 
 def _packed_product(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:

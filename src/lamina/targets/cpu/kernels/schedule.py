@@ -11,9 +11,9 @@ from lamina.targets.cpu.kernels.expressions import (
     Place,
     nodes,
     places,
+    scratch,
 )
 from lamina.targets.cpu.kernels.nests import Nest, Store, arithmetic_cost
-from lamina.targets.cpu.kernels.tile import scratch
 from lamina.targets.cpu.machine import Machine
 
 NEAR_STRIDE = 4

@@ -4,15 +4,12 @@ An elementwise result with one user is inlined there. Anything else is written t
 to the output if it is stored, else to the thread's scratch.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import cast
 
 from lamina import primitives
-from lamina.compiler.arena import aligned
-from lamina.ir import Attributes, Family, Op, Primitive, Region, Shape, TensorType, Value, dtypes
-from lamina.ir.strides import contiguous_strides
-from lamina.primitives.movement import inverse_permutation, view_layout
+from lamina.ir import Family, Op, Primitive, Region, Shape, TensorType, Value, dtypes
+from lamina.primitives.movement import view_layout
 from lamina.primitives.reduction import neutral_element
 from lamina.targets.cpu.kernels.expressions import (
     Apply,
@@ -28,7 +25,9 @@ from lamina.targets.cpu.kernels.expressions import (
     picking,
     places,
     relaid,
+    scratch,
 )
+from lamina.targets.cpu.kernels.homes import Homes
 from lamina.targets.cpu.kernels.nests import Nest, NestList, Reduce, Store
 
 COMBINERS = {
@@ -40,13 +39,6 @@ COMBINERS = {
     primitives.cumsum: "add",
     primitives.cumprod: "multiply",
 }
-_SHORTEST_PADDED_ROW = 64
-_UPDATES = (primitives.update_slice, primitives.scatter)
-
-
-def scratch(type: TensorType) -> Place:
-    """New row-major memory of the thread's own."""
-    return Place(Memory(Home.SCRATCH, type.dtype, type.size), 0, contiguous_strides(type.shape))
 
 
 def tile_nests(
@@ -75,122 +67,45 @@ class _Tile:
     def __init__(
         self, region: Region, operand_numbers: Sequence[int], fault_site: Callable[[Op], int]
     ) -> None:
-        self._ops, self._fault_site = region.ops, fault_site
-        self._rank = len(region.arguments) - len(operand_numbers)
-        self._numbers = dict(zip(region.arguments[self._rank :], operand_numbers, strict=True))
-        self._memories: dict[tuple[int, Shape], Memory] = {}
+        self._homes, self._fault_site = Homes(region, operand_numbers), fault_site
         self._fault = Memory(Home.FAULT, dtypes.INT64)
         self._nests = NestList()
         self._expressions: dict[Value, Expression] = {}
-        for axis, index in enumerate(region.arguments[: self._rank]):
-            moves = tuple(int(each == axis) for each in range(self._rank))
-            self._expressions[index] = Place(
-                Memory(Home.TILE_INDEX, index.dtype, axis, moves), 0, ()
-            )
-        self._users: dict[Value, list[Op]] = defaultdict(list)
-        for op in region.ops:
-            for operand in dict.fromkeys(op.operands):
-                self._users[operand].append(op)
-        self._time = {op: at for at, op in enumerate(region.ops)}
-        self._homes: dict[Value, Place] = {}
+        rank = len(region.arguments) - len(operand_numbers)
+        for axis, index in enumerate(region.arguments[:rank]):
+            moves = tuple(int(each == axis) for each in range(rank))
+            memory = Memory(Home.TILE_INDEX, index.dtype, axis, moves)
+            self._expressions[index] = Place(memory, 0, ())
 
     def lower(self) -> list[Nest]:
-        self._choose_homes()
-        for op in self._ops:
-            if op.primitive is primitives.store:
-                self._write(self._buffer_place(op), op.operands[0])
-                continue
+        homes = self._homes
+        for op in homes.computations:
             expression = self._lower(op)
-            if op.result in self._homes or self._is_shared(op, expression):
+            if op.result in homes.in_outputs or self._is_shared(op, expression):
                 expression = self._settle(op.result, expression)
             self._expressions[op.result] = expression
+        for at, store in enumerate(homes.stores):
+            place, value = homes.buffer_place(store), store.operands[0]
+            if self._expressions[value] != place:
+                # The output may be an input that a later store has yet to read.
+                for later in homes.stores[at + 1 :]:
+                    self._apart_from(later.operands[0], place)
+            self._write(place, value)
         return self._nests.nests
-
-    def _buffer_place(self, op: Op) -> Place:
-        """The memory that a load or a store addresses."""
-        buffer = op.operands[op.primitive is primitives.store]
-        strides = contiguous_strides(buffer.shape)
-        offset, *moves = (
-            sum(at * stride for at, stride in zip(corner, strides, strict=True))
-            for corner in (op.attrs["starts"], *op.attrs["steps"])
-        )
-        key = self._numbers[buffer], tuple(moves)
-        memory = self._memories.setdefault(key, Memory(Home.OPERAND, buffer.dtype, *key))
-        return Place(memory, offset, strides)
-
-    def _last_read(self, value: Value) -> int:
-        """The latest op at which the memory behind `value` may be read."""
-        latest = 0
-        for user in self._users[value]:
-            lazy = user.primitive.family in (Family.VIEW, Family.ELEMENTWISE)
-            shared = (
-                user.primitive.family is Family.ELEMENTWISE and len(self._users[user.result]) > 1
-            )
-            passes_on = (lazy and not shared) or user.primitive is primitives.gather
-            latest = max(latest, self._last_read(user.result) if passes_on else self._time[user])
-        return latest
-
-    def _choose_homes(self) -> None:
-        """Have stored values computed where they belong, and updates made in place."""
-        loads = [
-            (op.result, self._buffer_place(op))
-            for op in self._ops
-            if op.primitive is primitives.load
-        ]
-        for store in self._ops:
-            if store.primitive is not primitives.store:
-                continue
-            value, place = self._before_views(store.operands[0], self._buffer_place(store))
-            chain = [value]
-            while (op := chain[-1].op) and op.primitive in _UPDATES and self._is_spent(op):
-                chain.append(op.operands[0])
-            computed = [x for x in chain if x.op and x.op.primitive is not primitives.load]
-            if not computed or any(x in self._homes for x in computed):
-                continue
-            first = cast(Op, computed[-1].op)
-            # The output may be an input too, whose old contents have to be read first.
-            readers = [self._last_read(x) for x, source in loads if source.memory is place.memory]
-            if max(readers, default=-1) < self._time[first] + (first.primitive in _UPDATES):
-                self._homes |= dict.fromkeys(computed, place)
-
-    def _is_spent(self, update: Op) -> bool:
-        """Whether nothing reads the updated value afterwards."""
-        return self._last_read(update.operands[0]) <= self._time[update]
-
-    def _before_views(self, value: Value, place: Place) -> tuple[Value, Place]:
-        """Rather than store a transposed or reshaped value, store the value the other way round."""
-        while (op := value.op) and op.primitive in (primitives.transpose, primitives.reshape):
-            source = op.operands[0]
-            attrs: Attributes = {"shape": source.shape}
-            if op.primitive is primitives.transpose:
-                attrs = {"permutation": inverse_permutation(op.attrs["permutation"])}
-            _, strides = view_layout(op.primitive, attrs, value.type, place.strides)
-            if strides is None:
-                break
-            value, place = source, place._replace(strides=strides)
-        return value, place
 
     def _is_shared(self, op: Op, expression: Expression) -> bool:
         """Whether inlining would compute the result more than once."""
         is_free = op.primitive.family is Family.VIEW and not isinstance(expression, Apply)
-        return len(self._users[op.result]) > 1 and not is_free and not self._is_cheap(expression)
+        return (
+            len(self._homes.users[op.result]) > 1 and not is_free and not self._is_cheap(expression)
+        )
 
     @staticmethod
     def _is_cheap(expression: Expression) -> bool:
         return _is_plain(expression) or isinstance(expression, Number | Counter)
 
-    def _home(self, value: Value) -> Place:
-        if value in self._homes:
-            return self._homes[value]
-        is_sliced = all(user.primitive is primitives.slice for user in self._users[value])
-        if not is_sliced or len(value.shape) < 2 or value.shape[-1] < _SHORTEST_PADDED_ROW:
-            return scratch(value.type)
-        # A halo leaves rows of awkward length. Padded, they all start on a cache line.
-        row = aligned(value.shape[-1] * value.dtype.itemsize) // value.dtype.itemsize
-        return scratch(TensorType((*value.shape[:-1], row), value.dtype))
-
     def _settle(self, value: Value, expression: Expression) -> Place:
-        place = self._home(value)
+        place = self._homes.of(value)
         self._store(place, expression, value.shape)
         return place
 
@@ -225,7 +140,7 @@ class _Tile:
     def _lower(self, op: Op) -> Expression:
         primitive, result = op.primitive, op.result
         if primitive is primitives.load:
-            return self._buffer_place(op)
+            return self._homes.buffer_place(op)
         if primitive is primitives.constant:
             return Number(op.attrs["value"].item(), result.dtype)
         if primitive is primitives.iota:
@@ -242,7 +157,7 @@ class _Tile:
             return CheckedIndex((operands[0],), result.dtype, op.attrs["size"], site, self._fault)
         if primitive is primitives.gather:
             return self._indexed(self._in_memory(op.operands[0]), op, op.operands[1:], result.shape)
-        place = self._home(result)
+        place = self._homes.of(result)
         _BUILDERS[primitive](self, op, place)
         return place
 
