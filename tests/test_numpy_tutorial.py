@@ -14,7 +14,7 @@ from lamina.nn import Cell
 @pytest.fixture(autouse=True)
 def eager_mode_afterwards():
     yield
-    context.set_context(mode=context.PYNATIVE_MODE)
+    context.set_context(mode=context.PYNATIVE_MODE, device_target="CPU")
 
 
 def assert_printed(capsys, text):
@@ -78,6 +78,15 @@ def test_a_model_and_its_gradients(capsys, mode, model):
         Tensor(shape=[3], dtype=Float32, value= [ 2.00000000e+00,  2.00000000e+00,  2.00000000e+00])
         """,
     )
+
+
+@pytest.mark.filterwarnings("ignore:this build of Lamina has no")
+@pytest.mark.parametrize("device", ["GPU", "Ascend"])
+def test_a_model_runs_under_every_device_target(monkeypatch, device):
+    monkeypatch.setattr(context, "_warned_devices", set())
+    context.set_context(mode=context.GRAPH_MODE, device_target=device)
+    result = TwoLayers()(np.ones((1, 2)), np.ones((2, 5)), np.ones((5, 3)), np.ones(3))
+    assert result.tolist() == [[11, 11, 11]]
 
 
 def test_examples_in_the_manual():

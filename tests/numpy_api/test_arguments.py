@@ -64,6 +64,7 @@ np.nanmean(holes, where=holes < 4), np.nanvar(holes, where=holes > 0)
 np.nanargmax(holes, 0, np.zeros(3, np.int64)), np.add(v, w, out=(np.zeros((2, 7), np.float32),))
 np.zeros(2, order="C"), np.full(2, 1, order="C"), np.array(m, order="K"), np.copy(m, "C")
 np.reciprocal(np.array([1, 2, 255], np.uint8)), np.reciprocal(j[:5]), np.real(val=z)
+np.isin(i.astype(np.int8), 300), np.searchsorted(np.sort(i).astype(np.uint8), -1)
 np.isclose(i + 2**30, 2**30, rtol=0), np.allclose(2**24 + 1, 2**24, rtol=0)
 np.clip(j, 0, 5, dtype=np.float32)
 np.add(k.astype(np.int8), 127, dtype=np.int16), np.abs(z, dtype=np.float32)
@@ -101,6 +102,7 @@ def test_numpy_forms_compile():
         ("np.mean(m, 0, True, keepdims=False)", "two values for keepdims"),
         ("np.zeros(2, order='F')", "order='F'"),
         ("np.pad(v, 1, 'edge', constant_values=3)", "does not take constant_values"),
+        ("np.count_nonzero(m, 2)", "count_nonzero got axis 2"),
         ("np.histogram(z)", "real numbers"),
         ("np.multi_dot([t, n])", "multi_dot needs a tensor of rank 1 to 2"),
         ("np.where(mask, m)", "both x and y"),

@@ -109,6 +109,12 @@ def promoted(name: str, *values: ArrayLike) -> list[Tensor]:
     return [as_type(operand, dtype, name) for operand in operands]
 
 
+def comparable(name: str, *values: ArrayLike) -> list[Tensor]:
+    """Like `promoted`, but a Python integer need not fit the dtype of the others."""
+    wide = [as_type(each, dtypes.INT64, name) if type(each) is int else each for each in values]
+    return promoted(name, *wide)
+
+
 def widened(name: str, *values: ArrayLike) -> tuple[list[Tensor], DType]:
     """The values in the float type to compute in, and the dtype to round the result to."""
     if len(values) == 1 and type(values[0]) is Tensor and values[0].dtype is dtypes.FLOAT32:

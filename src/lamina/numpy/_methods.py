@@ -52,9 +52,8 @@ class _Methods:
 
     def reshape(self: Any, *lengths: Any, **options: Any) -> Tensor:
         """The same elements in another shape. One length may be -1."""
-        if not lengths and "shape" in options:
-            return _shapes.reshape(self, **options)
-        return _shapes.reshape(self, _one_or_many(lengths), **options)
+        shape = options.pop("shape", ()) if not lengths else _one_or_many(lengths)
+        return _shapes.reshape(self, shape, **options)
 
     def transpose(self: Any, *axes: Any) -> Tensor:
         """The axes in another order: reversed, unless told."""

@@ -50,7 +50,7 @@ def mindspore_form(parameters: str) -> Callable[[_Function], _Function]:
             if len(args) > shared and is_mindspore_order(args):
                 moved = zip(order[shared:], args[shared:], strict=False)
                 args, kwargs = args[:shared], _keywords(function, [*moved, *kwargs.items()])
-            if renamed and not renamed.keys().isdisjoint(kwargs):
+            if kwargs and not renamed.keys().isdisjoint(kwargs):
                 pairs = [(renamed.get(name, name), value) for name, value in kwargs.items()]
                 kwargs = _keywords(function, pairs)
             return function(*args, **kwargs)

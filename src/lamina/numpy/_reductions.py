@@ -36,6 +36,8 @@ from lamina.primitives._rules import broadcast_shapes
 
 def _sorted_axes(axis: Axes, x: Tensor, name: str) -> Shape:
     shape = x._data.shape
+    if axis is None:
+        return tuple(range(len(shape)))
     if type(axis) is not int:
         return tuple(sorted(as_axes(axis, shape, name)))
     if not shape and axis in (0, -1):  # NumPy lets a 0-d array pass for a vector here.
@@ -169,7 +171,8 @@ sometrue = any
 @mindspore_form("x")
 def count_nonzero(a: ArrayLike, axis: Axes = None, keepdims: bool = False) -> Tensor:
     """The number of nonzero elements."""
-    return sum(as_type(a, dtypes.BOOL, "count_nonzero"), axis, keepdims=keepdims)
+    x = as_type(a, dtypes.BOOL, "count_nonzero")
+    return sum(x, _sorted_axes(axis, x, "count_nonzero"), keepdims=keepdims)
 
 
 def allclose(
@@ -220,10 +223,12 @@ def mean(
 ) -> Tensor:
     """The arithmetic mean. Integers give float32."""
     x = as_tensor(a, "mean")
+    axes = _sorted_axes(axis, x, "mean")
+    if dtype is None and x.dtype is dtypes.FLOAT32:
+        return deliver(_mean(x, axes, keepdims, where), out)
     wanted = dtype_or(dtype, inexact_dtype(x.dtype))
     wide = as_type(x, dtypes.accumulator(wanted), "mean")
-    result = _mean(wide, _sorted_axes(axis, x, "mean"), keepdims, where)
-    return deliver(as_type(result, wanted, "mean"), out)
+    return deliver(as_type(_mean(wide, axes, keepdims, where), wanted, "mean"), out)
 
 
 def _variance(

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply, as_tensor
 from lamina.ir import dtypes
-from lamina.numpy._arguments import ArrayLike, as_axis, promoted
+from lamina.numpy._arguments import ArrayLike, as_axis, comparable, promoted
 from lamina.numpy._creation import arange, ones, zeros
 from lamina.numpy._joining import concatenate
 from lamina.numpy._mindspore import mindspore_form
@@ -110,7 +110,7 @@ def isin(
     element: ArrayLike, test_elements: ArrayLike, assume_unique: bool = False, invert: bool = False
 ) -> Tensor:
     """Whether each element is among the test elements."""
-    x, candidates = promoted("isin", element, test_elements)
+    x, candidates = comparable("isin", element, test_elements)
     candidates = ravel(candidates)
     if candidates.size <= _LONGEST_SCANNED:
         found = any(x[..., None] == candidates, -1)

@@ -11,8 +11,8 @@ from lamina.numpy._arguments import (
     ArrayLike,
     as_axis,
     check_option,
+    comparable,
     integers,
-    promoted,
     with_rank,
 )
 from lamina.numpy._arithmetic import minimum
@@ -102,7 +102,7 @@ def searchsorted(
 ) -> Tensor:
     """Where each of `v` would go in the sorted vector `a`: before its equals, or after."""
     check_option("searchsorted", "side", side, ("left", "right"))
-    table, values = promoted("searchsorted", with_rank(a, "searchsorted", 1, 1), v)
+    table, values = comparable("searchsorted", with_rank(a, "searchsorted", 1, 1), v)
     table = table if sorter is None else take(table, sorter)
     unordered = values != values if values.dtype in dtypes.INEXACT else None
 
