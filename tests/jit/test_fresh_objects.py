@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import queue
 
 import numpy as np
 import pytest
@@ -143,3 +144,10 @@ def store(x):
 def test_numpy_on_a_traced_tensor_points_to_the_library(f):
     with pytest.raises(TraceError, match=r"Fix: .*lamina\.numpy"):
         lm.jit(f)(X)
+
+
+def test_a_queue_is_refused():
+    results = queue.Queue()
+    with pytest.raises(TraceError, match=r"results\.put would run only"):
+        lm.jit(lambda x: results.put(x))(X)
+    assert results.empty()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,13 @@ WEAK_DTYPES: dict[type, DType] = {bool: dtypes.BOOL, int: dtypes.INT64, float: d
 """What holds each kind of Python number, from the narrowest kind to the widest."""
 _ORDER = list(WEAK_DTYPES.values())
 _DIVISIONS = (primitives.divide, primitives.floor_divide, primitives.remainder)
+_IN_PYTHON: dict[Primitive, Callable[[Any, Any], Any]] = {
+    primitives.multiply: operator.mul,
+    primitives.power: operator.pow,
+    primitives.left_shift: operator.lshift,
+}
+_LARGE = 2.0**62
+"""Below this, an int leaves room for a sum."""
 
 
 def _dtype(number: Any) -> DType:
@@ -33,18 +41,33 @@ def _holds(fact: Any) -> bool:
         return False
 
 
-def _value(number: Any) -> Any:
-    return (
-        concrete(read(number), "a complex power").item() if isinstance(number, Tensor) else number
-    )
-
-
 def _both(first: Any, second: Any) -> bool:
     return first is not False and second is not False and _holds(first) and _holds(second)
 
 
-def _is_complex_power(base: Any, exponent: Any) -> bool:
-    return _dtype(exponent) == dtypes.FLOAT64 and _both(base < 0, exponent % 1 > 0)
+def _refuse_zero_divisor(primitive: Primitive, left: Any, right: Any) -> None:
+    if primitive in _DIVISIONS and _holds(right == 0):
+        raise ZeroDivisionError("division by zero")
+    if primitive is primitives.power and _both(left == 0, right < 0):
+        raise ZeroDivisionError("zero cannot be raised to a negative power")
+
+
+def _needs_python(primitive: Primitive, dtype: DType, left: Any, right: Any) -> bool:
+    """Whether the result is complex, or an int that may not fit in 64 bits."""
+    if dtype == dtypes.FLOAT64:
+        may_be_complex = primitive is primitives.power and _dtype(right) == dtype
+        return may_be_complex and _both(left < 0, right % 1 > 0)
+    if primitive is primitives.left_shift:
+        return _holds(abs(left * 2.0**right) >= _LARGE)
+    return primitive in _IN_PYTHON and _holds(
+        abs(_IN_PYTHON[primitive](left * 1.0, right)) >= _LARGE
+    )
+
+
+def _value(number: Any) -> Any:
+    if not isinstance(number, Tensor):
+        return number
+    return concrete(read(number), "a complex or very large result").item()
 
 
 def _operator(
@@ -58,17 +81,12 @@ def _operator(
             return with_tensor(self, other)
         dtype = max(least, self.dtype, _dtype(other), key=_ORDER.index)
         left, right = operands = (other, self) if swapped else (self, other)
-        if primitive in _DIVISIONS and _holds(right == 0):
-            raise ZeroDivisionError("division by zero")
-        if primitive is primitives.power:
-            if _both(left == 0, right < 0):
-                raise ZeroDivisionError("zero cannot be raised to a negative power")
-            if _is_complex_power(left, right):
-                return _value(left) ** _value(right)
-            if dtype != dtypes.FLOAT64 and _holds(right < 0):
-                dtype = dtypes.FLOAT64
-        if primitive is primitives.power and isinstance(operands[1], _Negated):
+        _refuse_zero_divisor(primitive, left, right)
+        is_integer_power = primitive is primitives.power and dtype == dtypes.INT64
+        if is_integer_power and (isinstance(right, _Negated) or _holds(right < 0)):
             dtype = dtypes.FLOAT64
+        if _needs_python(primitive, dtype, left, right):
+            return _IN_PYTHON[primitive](_value(left), _value(right))
         self._check(primitive, dtype, operands)
         return wrap_weak(bind(primitive, *[to_raw(operand, dtype) for operand in operands]))
 

@@ -1,6 +1,7 @@
 """Guards attributes that are reached through getattr, vars and their kin, and not with a dot."""
 
 import operator
+import re
 from types import FrameType
 from typing import Any
 
@@ -14,6 +15,14 @@ _SETTERS = {id(each) for each in (setattr, delattr, object.__setattr__)}
 ACCESSORS = GETTERS | _SETTERS
 _LISTERS = {id(vars), id(dir)}
 _FACTORIES = (operator.attrgetter, operator.methodcaller)
+_DOTTED_FIELD = re.compile(r"\{\w*\.\w")
+"""As in `"{0.size}".format(x)`."""
+
+
+def _reads_attributes(value: Any) -> bool:
+    if type(value) is str:
+        return bool(_DOTTED_FIELD.search(value))
+    return type(value) in _FACTORIES or any(value is each for each in _FACTORIES)
 
 
 class ComputedNames:
@@ -39,7 +48,7 @@ class ComputedNames:
                 self._outside.escape(self._outside.constant(frame.f_globals, "globals()").value)
             elif value is id and author_of_frame(frame) is Author.USER:
                 self._outside.uses_identities = True
-            elif type(value) in _FACTORIES or any(value is each for each in _FACTORIES):
+            elif _reads_attributes(value):
                 self._has_factory = True
             elif id(value) in ACCESSORS or id(value) in _LISTERS:
                 holder = stack[at + 1] if at + 1 < len(stack) else UNKNOWN
@@ -51,7 +60,7 @@ class ComputedNames:
                     self.all_of(holder)
 
     def after_escape(self) -> None:
-        """An attrgetter may be applied to anything, by code that is not watched."""
+        """An attrgetter or a format may be applied to anything, by code that is not watched."""
         if self._has_factory:
             self.all_of(UNKNOWN)
 

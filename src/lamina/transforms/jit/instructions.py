@@ -14,6 +14,7 @@ _ACTIONS = {
     "LOAD_DEREF": "load_cell",
     "LOAD_ATTR": "load_attribute",
     "LOAD_METHOD": "load_attribute",
+    "MATCH_CLASS": "match_class",
     "IMPORT_NAME": "import_module",
     "IMPORT_FROM": "import_name",
     "PRECALL" if sys.version_info < (3, 12) else "CALL": "call",

@@ -19,6 +19,7 @@ from lamina.core.storage import origin_of, root_of
 from lamina.core.tensor import Tensor
 from lamina.source import Author, author_of_file, author_of_object
 from lamina.transforms.jit import values
+from lamina.transforms.jit.holders import reader_of
 from lamina.transforms.jit.numbers import DynamicNumbers
 from lamina.transforms.jit.places import Node, Place, attribute_value, is_slot, owns, plain
 from lamina.transforms.jit.refusals import is_generator
@@ -275,6 +276,10 @@ class Outside:
         if node is None or node.escaped:
             return
         node.escaped = True
+        if reader := reader_of(value):
+            held, expression = reader(value), f"{self.script.constant(reader)}({node.variable})"
+            self.reach(held, expression, f"what {node.name} holds", is_passed=True)
+            self.escape(held)
         if isinstance(value, CONTAINERS):
             self._escape_container(node)
         elif isinstance(value, np.ndarray):

@@ -22,6 +22,7 @@ _FROZEN = {id(function) for function in (*_CLOCKS, time.sleep, input, open)}
 _CALENDAR = ("now", "utcnow", "today")
 _RANDOM_MODULES = ("random", "secrets", "uuid", "numpy.random")
 _GENERATOR_NAMES = ("Random", "RandomState", "default_rng", "SeedSequence")
+_QUEUE_MODULES = ("queue", "_queue", "multiprocessing.queues")
 _PURE_IN_UUID = ("UUID", "uuid3", "uuid5")
 
 
@@ -60,6 +61,8 @@ def check_attribute(holder: Any, name: str, label: str) -> None:
     if is_calendar and name in _CALENDAR:
         raise frozen_call(f"{label}.{name}")
     if isinstance(holder, io.IOBase) and name.startswith(("read", "write")):
+        raise frozen_call(f"{label}.{name}")
+    if type(holder).__module__ in _QUEUE_MODULES and name.startswith(("get", "put")):
         raise frozen_call(f"{label}.{name}")
 
 

@@ -31,7 +31,15 @@ from lamina.transforms.jit.places import Node, Place, attribute_value, is_slot, 
 from lamina.transforms.jit.values import MISSING, class_attribute, stored_attribute
 
 # Standard modules that read and write their arguments on the user's behalf.
-_FOLLOWED_MODULES = {"collections", "collections.abc", "copy", "dataclasses", "os", "contextlib"}
+_FOLLOWED_MODULES = {
+    "collections",
+    "collections.abc",
+    "configparser",
+    "contextlib",
+    "copy",
+    "dataclasses",
+    "os",
+}
 _ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size")
 _OUR_FILES: set[str] = set()
 """Those met so far. Most calls during a trace are into them, and must be let go quickly."""
@@ -167,6 +175,11 @@ class Watcher:
             if isinstance(operand, Tensor) and id(operand) in self._outside.nodes:
                 self._outside.compared.add(self._outside.nodes[id(operand)])
 
+    def match_class(self, frame: FrameType, stack: _Stack, operand: Any) -> None:
+        """The stack ends with the subject, the class and the names that the pattern reads."""
+        self._names.all_of(stack[-3] if len(stack) > 2 else UNKNOWN)
+        self.other(frame, stack, None)
+
     def load_constant(self, frame: FrameType, stack: _Stack, value: Any) -> None:
         stack.append(value)
 
@@ -232,6 +245,7 @@ class Watcher:
             return
         node = self._outside.node(holder)
         if node is None:
+            self._names.before_escape(frame, [holder] if name == "format" else [])
             self._load_from_class(holder, name)
             stack.append(UNKNOWN)
             return
