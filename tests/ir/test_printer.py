@@ -1,6 +1,9 @@
 """The MLIR text. `tests/peers/test_mlir_opt.py` has upstream MLIR read it."""
 
+from pathlib import Path
+
 import numpy as np
+from ir.sample_program import sample_program
 
 from lamina import primitives
 from lamina.ir import Function, Region, TensorType, dtypes
@@ -42,3 +45,9 @@ def test_large_constants_are_named_once():
     text, weights = constants(large, large)
     assert text.count('value = "weight0"') == 2
     assert list(weights) == ["weight0"] and weights["weight0"] is large
+
+
+def test_the_text_is_still_format_version_1():
+    """A change here needs a new version number, and a reader for the old samples."""
+    sample = Path(__file__).parent.parent / "fixtures" / "mlir-v1" / "00-graph.mlir"
+    assert to_mlir(sample_program())[0] == sample.read_text("utf-8")

@@ -103,11 +103,9 @@ class Estimate:
     def _stores(self) -> Figure:
         cycles: Figure = 0.0
         for value in self._group.outputs:
-            loops = self._extents.loops(self._group.producer[value])
-            box, summed = loops[: len(value.shape)], loops[len(value.shape) :]
-            once = (
-                value.type.nbytes * _PER_STORED_BYTE * self._run_factor(box, value.dtype.itemsize)
-            )
+            op, itemsize = self._group.producer[value], value.dtype.itemsize
+            box, summed = self._extents.changed(op), self._extents.loops(op)[len(value.shape) :]
+            once = _size(box) * itemsize * _PER_STORED_BYTE * self._run_factor(box, itemsize)
             parts = math.prod(self._extents.counts[e.grid_axis] for e in summed if e.grid_axis >= 0)
             cycles = cycles + once + (parts > 1) * (2 * parts * once + _PER_TILE)
         return cycles
@@ -121,7 +119,9 @@ class Estimate:
             if op.primitive is primitives.matmul:
                 cycles = cycles + self._product(op, lanes)
             elif op.primitive.family not in (Family.VIEW, Family.CREATION):
-                weights[self._extents.loops(op)] += cycles_per_vector(op.primitive.name) / lanes
+                is_scatter = op.primitive is primitives.scatter
+                box = self._extents.operand(op, 1) if is_scatter else self._extents.loops(op)
+                weights[box] += cycles_per_vector(op.primitive.name) / lanes
         return cycles + sum(self._work(box, weight) for box, weight in weights.items())
 
     def _product(self, op: Op, lanes: int) -> Figure:

@@ -85,13 +85,23 @@ class Extents:
             )
         return self._loops[op]
 
+    def changed(self, op: Op) -> Box:
+        """What the op writes. A scatter into an input is expected to happen in place."""
+        if op.primitive is primitives.scatter and op.operands[0] not in self._group.producer:
+            return self.operand(op, 1)
+        return self.loops(op)[: len(op.result.shape)]
+
     def operand(self, op: Op, position: int) -> Box:
         """What the op reads of one operand."""
         operand = op.operands[position]
         if producer := self._group.producer.get(operand):
             return self.loops(producer)[: len(operand.shape)]
-        if op.primitive in (primitives.slice, primitives.gather) and position == 0:
-            return self.loops(op)
+        if position == 0 and op.primitive in (
+            primitives.slice,
+            primitives.gather,
+            primitives.scatter,
+        ):
+            return self.changed(op)
         lengths = enumerate(operand.shape)
         return tuple([self._loaded.get((op, position, at)) or Extent(n) for at, n in lengths])
 

@@ -29,6 +29,8 @@ def with_private_views(source: Region) -> Region:
     products = Counter(op.operands[1] for op in source.ops if op.primitive is primitives.matmul)
 
     def copy(op: Op) -> Op:
+        if op.regions:  # A loop overwrites its operands, so even equal ones are better apart.
+            return region.append(op.primitive, map(name, op.operands), op.attrs, op.location)
         made = {x: name(x) for x in dict.fromkeys(op.operands)}
         return region.append(
             op.primitive, map(made.__getitem__, op.operands), op.attrs, op.location
