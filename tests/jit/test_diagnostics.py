@@ -286,3 +286,14 @@ def test_context_checks_its_settings():
     assert len(caught) == 1 and context.get_context("device_target") == "Ascend"
     assert lm.jit(lambda x: x + 1)(ones(1)).tolist() == [2]
     context.set_context(device_target="CPU")
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, lm.jit])
+def test_a_default_of_none_is_named(wrap):
+    def step(x, mask=None, state=None):
+        return x + state
+
+    with pytest.raises(
+        TypeError, match=r"parameter state is None, which is its default:\n.*\n.*def step"
+    ):
+        wrap(step)(ones(1))

@@ -62,7 +62,7 @@ def explain_none(stack: list[FrameType] | None = None) -> str:
     if _last.cell_class and any(_last.caller == (id(each), each.f_code) for each in stack):
         function = getattr(_last.cell_class, "construct", None)
         return _returned_by(f"the Cell {_last.cell_class.__name__}", function)
-    return source.text if source else ""
+    return source.text if source else next(filter(None, map(_default_in, stack)), "")
 
 
 def present_with_none(error: Exception) -> None:
@@ -165,6 +165,30 @@ def _source_in(frame: FrameType) -> _Source | None:
         if isinstance(node, ast.Call) and not is_whole and (found := _called(node, names)):
             return found
     return None
+
+
+def _default_in(frame: FrameType) -> str:
+    """A sentence on a parameter of the running line that holds its default of None, or ""."""
+    file, line = call_of(frame).location
+    definition = _definition(file, line)
+    if isinstance(definition, ast.Module) or author_of_frame(frame) is not Author.USER:
+        return ""
+    used = {
+        node.id
+        for node in ast.walk(definition)
+        if isinstance(node, ast.Name) and node.lineno == line
+    }
+    signature = definition.args
+    positional = [*signature.posonlyargs, *signature.args]
+    for parameter, default in [
+        *zip(reversed(positional), reversed(signature.defaults), strict=False),
+        *zip(signature.kwonlyargs, signature.kw_defaults, strict=True),
+    ]:
+        is_none = parameter.arg in used and frame.f_locals.get(parameter.arg, _UNKNOWN) is None
+        if is_none and isinstance(default, ast.Constant) and default.value is None:
+            place = Location(file, parameter.lineno).quote()
+            return f"The parameter {parameter.arg} is None, which is its default:\n{place}"
+    return ""
 
 
 def _assigned(
