@@ -333,3 +333,8 @@ def test_python_control_flow():
     xs = np.array([9.0, -1, 4])
     assert_close(lm.vmap(lm.grad(lm.jit(piecewise)))(xs), np.array([1 / 6, -2, 1 / 4]), 1e-4)
     assert_close(lm.grad(lm.vmap(lm.jit(piecewise)))(xs), np.array([1 / 6, -2, 1 / 4]), 1e-4)
+
+
+def test_numpy_does_not_cut_a_gradient_silently():
+    with pytest.raises(TraceError, match=r"(?s)np\.exp\(x\).*lamina\.numpy"):
+        lm.grad(lambda x: np.exp(x).sum())(lm.Tensor([1.0]))

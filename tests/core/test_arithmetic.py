@@ -180,3 +180,8 @@ def test_conversions_and_copies():
         duplicate += 1
         assert (duplicate.tolist(), x.tolist()) == ([[2.5, 3]], [[1.5, 2]])
     assert lm.jit(lambda x: copy.deepcopy(x) + copy.copy(x))(x).tolist() == [[3, 4]]
+
+
+def test_huge_integers_do_not_become_floats():
+    with pytest.raises(OverflowError, match="wider dtype"):
+        lm.Tensor([1, 2**63])

@@ -41,6 +41,7 @@ Raw: TypeAlias = "Array | Tracer"
 NO_GUARD = "a value that must hold for every call"
 """The purpose with which to ask for numbers that must not come from a float argument."""
 
+NUMPY_ARRAY = "a NumPy array"
 CONDITION = "a Python condition"
 """The purpose with which to ask for numbers of which only the truth is used."""
 NUMBER_CHECK = "Python's checks on division and powers"
@@ -144,7 +145,7 @@ def concrete(raw: Raw, purpose: str) -> Array:
 
 def fix_for(purpose: str, usual: str) -> str:
     """What to advise where `concrete` has no numbers to give."""
-    if purpose == "a NumPy array":
+    if purpose == NUMPY_ARRAY:
         return "NumPy's own functions cannot be traced: use those of lamina.numpy"
     if purpose != CONDITION:
         return usual

@@ -150,6 +150,8 @@ def _from_sequence(items: Sequence[Any], dtype: DType | None, name: str) -> Raw:
             kind = np.array(items).dtype
         except ValueError as error:
             raise ShapeError(f"{name} needs rows of equal length: {error}") from None
+        if kind == dtypes.FLOAT64 and not _holds_floats(items):
+            kind = dtypes.INT64  # NumPy falls back to floats for integers that no one type holds.
         default = _DEFAULT_OF_RANK[_RANKS.get(kind, _RANKS[dtypes.INT32])]
         return _from_python(items, dtype or default)
     operands = [as_operand(_row(item, dtype, name), name) for item in items]
@@ -165,6 +167,14 @@ def _from_sequence(items: Sequence[Any], dtype: DType | None, name: str) -> Raw:
 def _row(item: Any, dtype: DType | None, name: str) -> Any:
     """An item of a nested list, with inner lists already in the dtype that was asked for."""
     return Held(to_raw(item, dtype, name)) if isinstance(item, list | tuple) else item
+
+
+def _holds_floats(items: Sequence[Any]) -> bool:
+    """An empty list counts, as it does in NumPy."""
+    return not items or any(
+        _holds_floats(item) if isinstance(item, list | tuple | range) else type(item) is float
+        for item in items
+    )
 
 
 def _holds_only_numbers(items: Sequence[Any], depth: int) -> bool:

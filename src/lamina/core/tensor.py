@@ -16,7 +16,7 @@ import numpy as np
 from lamina import primitives
 from lamina.core import arithmetic, indexing
 from lamina.core.context import current as settings
-from lamina.core.dispatch import CONDITION, Raw, Tracer, bind, concrete, quiet, state
+from lamina.core.dispatch import CONDITION, NUMPY_ARRAY, Raw, Tracer, bind, concrete, quiet, state
 from lamina.core.printing import represent
 from lamina.core.promotion import as_dtype, convert, to_raw
 from lamina.core.storage import Step, Storage, detached, read, reshape_is_view, take_view, write
@@ -133,7 +133,7 @@ class Tensor(Storage):
         return concrete(read(self), "asnumpy()").view()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(concrete(read(self), "a NumPy array").view(), dtype, copy=copy)
+        return np.array(concrete(read(self), NUMPY_ARRAY).view(), dtype, copy=copy)
 
     def tolist(self) -> Any:
         """The contents as nested lists of Python numbers."""

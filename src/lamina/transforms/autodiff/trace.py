@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from lamina import primitives
-from lamina.core.dispatch import Raw, bind_all, tracing
-from lamina.ir import Attributes, Primitive
+from lamina.core.dispatch import NUMPY_ARRAY, Raw, Tracer, bind_all, tracing
+from lamina.errors import TraceError
+from lamina.ir import Array, Attributes, Primitive
 from lamina.transforms.autodiff.rules import WITHOUT_DERIVATIVE
 from lamina.transforms.effects import silenced
 from lamina.transforms.layered import Backward, Layer, LayeredTrace
@@ -35,6 +36,14 @@ class DerivativeTrace(LayeredTrace):
 
     def differentiates(self, raw: Raw) -> bool:
         return isinstance(raw, Layer) and raw.trace is self and raw.note is not None
+
+    def concrete(self, tracer: Tracer, purpose: str) -> Array:
+        if purpose == NUMPY_ARRAY and self.differentiates(tracer):
+            raise TraceError(
+                "no gradient can pass through NumPy's own functions",
+                "use those of lamina.numpy; or call asnumpy() to take the value as a constant",
+            )
+        return super().concrete(tracer, purpose)
 
     def apply(
         self, primitive: Primitive, operands: Sequence[Layer], attrs: Attributes
