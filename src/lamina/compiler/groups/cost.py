@@ -23,8 +23,8 @@ _PER_RELOADED_BYTE = 0.03
 _PER_STORED_BYTE = 0.12
 _PER_LOCAL_BYTE = 0.015
 """For intermediates that miss the fastest memory."""
-_RUN_START_BYTES = 400
-"""What starting a new contiguous run costs a prefetcher."""
+_RUN_START_BYTES, _NEAR_RUN_START_BYTES = 400, 100
+"""What starting a contiguous run costs a prefetcher; less in a buffer that caches can hold."""
 _PER_TILE, _PER_STEP = 60.0, 30.0
 _USABLE_SHARE = 0.65
 _PER_VECTOR = {
@@ -70,7 +70,9 @@ class Estimate:
     def _run_factor(self, box: Box, itemsize: int) -> Figure:
         """How much more a tile's bytes cost for lying in short runs."""
         run = self._extents.run(box)
-        return 1 + (run < self._extents.volume(box).tile) * _RUN_START_BYTES / (run * itemsize)
+        is_near = _size(box) * itemsize <= 4 * self._hardware.local_bytes
+        start = _NEAR_RUN_START_BYTES if is_near else _RUN_START_BYTES
+        return 1 + (run < self._extents.volume(box).tile) * start / (run * itemsize)
 
     def _loads(self) -> Figure:
         group, extents = self._group, self._extents

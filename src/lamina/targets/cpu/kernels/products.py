@@ -27,7 +27,7 @@ _DEEPEST_STRIDED_PASS = 192
 _MOST_ROWS = 8
 _FEWEST_ROWS = 5
 """With fewer, a product is scheduled as any other sum is."""
-MOST_UNPACKED_ROWS = 32
+MOST_UNPACKED_ROWS = 20
 """Up to here, no element of the wide factor is used often enough to pay for packing."""
 # Rows of a band. Twice as many are a little quicker, unless they all fall into the same cache sets.
 _STREAMED_DEPTH = 8
