@@ -36,6 +36,12 @@ def wide_target():
     return CpuTarget(dataclasses.replace(host_machine(), vector_bytes=64, vector_registers=32))
 
 
+def fixed_target():
+    """One description on every host, for tests of what the cost model decides."""
+    figures = {"l1_bytes": 2**15, "l2_bytes": 2**19, "vector_bytes": 32, "vector_registers": 16}
+    return CpuTarget(dataclasses.replace(host_machine(), cores=2, **figures))
+
+
 def cramped_target():
     """So little local memory and so many cores that small tensors are cut into many tiles."""
     machine = dataclasses.replace(host_machine(), l1_bytes=256, l2_bytes=1024, cores=6)

@@ -4,7 +4,7 @@ import numpy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from stage_checks import check_stages, host_target, traced
+from stage_checks import check_stages, fixed_target, traced
 
 import lamina as lm
 import lamina.numpy as np
@@ -20,7 +20,7 @@ def normal(*shape, seed=0):
 
 
 def stages(function, *arrays):
-    return run_passes(traced(function, *arrays), host_target())
+    return run_passes(traced(function, *arrays), fixed_target())
 
 
 def names(function):
@@ -73,7 +73,7 @@ def test_what_the_target_lacks_runs_in_a_host_subnet():
         return np.tanh(np.abs((x + 1).astype(lm.complex64) * 1j))
 
     x = normal(5)
-    compiled = check_stages(traced(function, x), [x], host_target())
+    compiled = check_stages(traced(function, x), [x], fixed_target())
     devices = [callee.device for callee in compiled.stages["subnets"].with_callees()[1:]]
     assert devices == ["cpu", "host", "cpu"]
     numpy.testing.assert_allclose(compiled.executable.run(x)[0], numpy.tanh(abs(x + 1)), 1e-5)
@@ -96,7 +96,7 @@ def stencil(x):
 )
 def test_plain_code_becomes_one_group_of_many_tiles(function, shapes):
     arrays = [normal(*shape, seed=at) for at, shape in enumerate(shapes)]
-    planned = check_stages(traced(function, *arrays), arrays, host_target()).stages["planned"]
+    planned = check_stages(traced(function, *arrays), arrays, fixed_target()).stages["planned"]
     (loop,) = loops(planned)
     assert sum(numpy.prod(grid) for grid in loop.attrs["grids"]) > 1
     assert arena_bytes(planned) == 0
@@ -105,12 +105,12 @@ def test_plain_code_becomes_one_group_of_many_tiles(function, shapes):
 def test_tiles_fit_the_local_memory():
     (loop,) = loops(stages(softmax, normal(4096, 2048))["planned"])
     tiles = [result for region in loop.regions for op in region.ops for result in op.results]
-    assert max(tile.type.nbytes for tile in tiles) <= host_target().hardware.local_bytes
+    assert max(tile.type.nbytes for tile in tiles) <= fixed_target().hardware.local_bytes
 
 
 def test_a_long_sum_is_shared_out_and_accurate():
     x = numpy.full(3_000_017, 0.1, numpy.float32)
-    compiled = check_stages(traced(np.sum, x), [x], host_target())
+    compiled = check_stages(traced(np.sum, x), [x], fixed_target())
     assert len(loops(compiled.stages["planned"])) == 2
     numpy.testing.assert_allclose(compiled.executable.run(x)[0], x.sum(dtype=float), 2e-5)
 
@@ -133,7 +133,7 @@ def test_an_argument_is_updated_without_a_copy():
 
     arrays = [normal(4096, 64), normal(64), numpy.array(7)]
     graph = traced(function, *arrays)
-    compiled = check_stages(Function("step", graph.body, updates=(0,)), arrays, host_target())
+    compiled = check_stages(Function("step", graph.body, updates=(0,)), arrays, fixed_target())
     assert "copy" not in names(compiled.stages["planned"])
     assert arena_bytes(compiled.stages["planned"]) < arrays[0].nbytes // 4
 
@@ -141,7 +141,7 @@ def test_an_argument_is_updated_without_a_copy():
 def test_arguments_can_swap():
     arrays = [normal(9), normal(9, seed=1)]
     graph = traced(lambda a, b: (a, b, a), *arrays)
-    check_stages(Function("swap", graph.body, updates=(0, 1)), arrays, host_target())
+    check_stages(Function("swap", graph.body, updates=(0, 1)), arrays, fixed_target())
 
 
 def test_an_activation_saves_few_tensors_for_its_gradient():
@@ -150,7 +150,7 @@ def test_an_activation_saves_few_tensors_for_its_gradient():
         return ((0.5 * h * (1 + np.tanh(0.8 * (h + 0.04 * h * h * h)))) @ w).sum() ** 2
 
     w, x = normal(512, 512) / 30, normal(1024, 512, seed=1)
-    compiled = check_stages(traced(lm.grad(loss), w, x), [w, x], host_target(), 1e-3)
+    compiled = check_stages(traced(lm.grad(loss), w, x), [w, x], fixed_target(), 1e-3)
     assert arena_bytes(compiled.stages["planned"]) <= 5 * x.nbytes
 
 
@@ -162,7 +162,7 @@ def test_equal_layers_share_their_code():
             return x
 
         x = normal(256, 256)
-        return host_target().build(stages(function, x, x)["planned"]).code.count("define internal")
+        return fixed_target().build(stages(function, x, x)["planned"]).code.count("define internal")
 
     assert network(24) <= network(4) + 4
 
@@ -171,7 +171,7 @@ def test_the_stages_leave_their_input_unchanged():
     x = normal(33, 65)
     graph = traced(softmax, x)
     before = names(graph)
-    run_passes(graph, host_target())
+    run_passes(graph, fixed_target())
     assert names(graph) == before
 
 
