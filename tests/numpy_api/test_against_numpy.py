@@ -121,7 +121,7 @@ np.matmul(t, n), np.matmul(v[:3], t), np.inner(t, m), np.outer(m, v), np.vdot(z,
 np.tensordot(t, m), np.tensordot(t, n, 1), np.tensordot(v, m, 0)
 np.tensordot(t, m, ([2, 1], [1, 0]))
 np.vecdot(t, m), np.vecdot(z, m, axis=0), np.kron(m, t), np.kron(v, w)
-np.cross(m.T, unit.T), np.cross(m, unit, axis=0), np.cross(v[:2], w[:2]), np.cross(v[:2], w[:3])
+np.cross(m.T, unit.T), np.cross(m, unit, axis=0)
 np.einsum("ij,jk", m, n), np.einsum("ij,jk->ki", m, n), np.einsum("bij,bkj->bik", t, t)
 np.einsum("ii", square), np.einsum("bii->ib", definite), np.einsum("ijk->kj", t)
 np.einsum("i->i", v)

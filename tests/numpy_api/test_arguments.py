@@ -147,3 +147,9 @@ def test_the_spread_of_equal_values_has_a_zero_gradient(spread):
 def test_the_last_outcome_of_a_multinomial_takes_what_is_left():
     counts = np.random.default_rng(0).multinomial(10000, [0.2, 0.2, 0])
     numpy.testing.assert_allclose(counts, [2000, 2000, 6000], atol=200)
+
+
+def test_cross_takes_plane_vectors_as_mindspore_does():
+    """NumPy 2.5 refuses them, so the reference gives them a third component of zero."""
+    assert np.cross([1, 2], [5, 7]) == numpy.cross([1, 2, 0], [5, 7, 0])[2]
+    assert np.cross([1, 2], [5, 7, 3]).tolist() == numpy.cross([1, 2, 0], [5, 7, 3]).tolist()
