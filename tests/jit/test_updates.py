@@ -184,11 +184,11 @@ def test_an_alias_sees_a_write(mode):
 def test_a_failed_trace_changes_nothing():
     weight, log = lm.Parameter([1.0]), []
 
-    def f():
+    def f(x):
         weight[0] = 5
         log.append(1)
-        raise KeyError("mine")
+        return x[x > 0]
 
-    with pytest.raises(KeyError, match="mine"):
-        lm.jit(f)()
+    with pytest.raises(TraceError, match="boolean mask"):
+        lm.jit(f)(lm.Tensor([1.0]))
     assert weight.tolist() == [1] and log == []

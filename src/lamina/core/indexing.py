@@ -16,7 +16,11 @@ from lamina.primitives._rules import broadcast_shapes
 from lamina.primitives.elementwise import out_of_range
 from lamina.primitives.indexing import scatter_into
 
-_MASK_PURPOSE = "the shape of x[mask]; where(mask, x, 0) keeps the shape static"
+_MASK_PURPOSE = "the shape of what this boolean mask selects"
+_MASK_FIX = (
+    "keep the shape static: for x[mask].sum() write where(mask, x, 0).sum(), and divide by "
+    "mask.sum() for a mean. x[mask] = number works"
+)
 
 
 @dataclass
@@ -155,7 +159,11 @@ def _positions(item: Raw, lengths: Shape) -> list[Raw]:
     # NumPy lets an empty axis of a mask stand for an axis of any length.
     if any(own not in (0, length) for own, length in zip(item.shape, lengths, strict=True)):
         raise OutOfRangeError(f"a mask of shape {item.shape} cannot index axes of shape {lengths}")
-    return list(np.atleast_1d(concrete(item, _MASK_PURPOSE)).nonzero())
+    try:
+        return list(np.atleast_1d(concrete(item, _MASK_PURPOSE)).nonzero())
+    except TraceError as error:
+        error.fix = _MASK_FIX
+        raise
 
 
 def _picked_shape(view: Shape, selection: Selection) -> Shape:

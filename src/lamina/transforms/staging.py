@@ -86,6 +86,10 @@ class StagingTrace(Trace):
         self.region.results = [self.value_of(raw) for raw in results]
         return self.region
 
+    def release(self) -> None:
+        """Let go of the tensors from outside, which a cycle would keep until a collection."""
+        self.captures, self._captured, self._outside = [], {}, {}
+
     def written(self) -> list[tuple[Storage, Raw]]:
         """The tensors from outside that were written to, and their last contents."""
         return list(self.overrides.values())

@@ -69,8 +69,10 @@ def call_traceable(function: _Function, args: Sequence[Any], kwargs: Mapping[str
     return entry.call_rewritten(function, args, kwargs)
 
 
-def call_compiled(function: _Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def call_compiled(
+    function: _Function, args: Sequence[Any], kwargs: Mapping[str, Any], ending: Callable[[], Any]
+) -> Any:
     """Like `call_traceable`, for a whole program. If all its paths raise, the result is None."""
     from lamina.transforms.control_flow import entry
 
-    return entry.call_program(function, args, kwargs)
+    return entry.call_program(function, args, kwargs, ending)

@@ -52,6 +52,9 @@ def branch(
     if all(path.raises for path in paths):
         raise Unreachable
     merge.install(results)
+    # Each tensor that lives on is a possible alias, for which later branches would carry a flag.
+    for trace in traces:
+        trace.release()
 
 
 def _bind(flag: Raw, operands: list[Raw], regions: Sequence[Region]) -> list[Raw]:

@@ -10,11 +10,12 @@ from lamina.transforms import trees
 from lamina.transforms.control_flow.conversion import convert
 from lamina.transforms.control_flow.raising import (
     as_python_raises,
+    has_written,
     is_deliberate,
     raise_at_run_time,
+    shows_traced_values,
 )
-from lamina.transforms.control_flow.session import Unreachable, checking, session
-from lamina.transforms.control_flow.text import template
+from lamina.transforms.control_flow.session import Ending, Unreachable, checking, pushed, session
 from lamina.transforms.staging import StagingTrace, is_staging
 
 _MAY_COME_FROM_TRACING = (LaminaError, TypeError, AttributeError, RecursionError)
@@ -28,7 +29,7 @@ def call_rewritten(
         with checking():
             result = convert(function)(*args, **kwargs)
     except Exception as error:
-        if _shows_traced_values(error) and not is_staging() and not session.checks:
+        if shows_traced_values(error) and not is_staging() and not session.checks:
             raise_at_run_time(error)
         python_error = as_python_raises(error)
         if python_error is error:
@@ -36,7 +37,7 @@ def call_rewritten(
         raise python_error from None
     finally:
         if not session.checks:
-            session.lines.clear()
+            session.forget()
     if state.trace is not None and state.trace.stale:
         # The caller can still read its arguments.
         for leaf in trees.flatten((args, kwargs))[0]:
@@ -46,9 +47,16 @@ def call_rewritten(
 
 
 def call_program(
-    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], ending: Ending
 ) -> Any:
     """The same for a whole program, whose exceptions may have to wait until it runs."""
+    with pushed(session.endings, ending):
+        return _call_deferring(function, args, kwargs)
+
+
+def _call_deferring(
+    function: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Any:
     trace = state.trace
     assert isinstance(trace, StagingTrace)
     try:
@@ -56,14 +64,11 @@ def call_program(
     except Unreachable:
         return None
     except Exception as error:
-        # What the function prints or raises earlier has to come first.
+        # What the function prints, raises or writes earlier has to come first.
         is_certain = is_deliberate(error) or not isinstance(error, _MAY_COME_FROM_TRACING)
         comes_later = is_certain and any(op.has_effect for op in trace.region.ops)
-        if not (comes_later or _shows_traced_values(error)):
+        comes_later |= is_deliberate(error) and has_written()
+        if not (comes_later or shows_traced_values(error)):
             raise
-        raise_at_run_time(error)
+        raise_at_run_time(error, keeps_writes=True)
         return None
-
-
-def _shows_traced_values(error: Exception) -> bool:
-    return bool(template(error.args).raws)

@@ -63,7 +63,7 @@ class Exits:
         )
         self._result_name = f"the result of {code.co_qualname.rpartition('<locals>.')[2]}"
         self._exit, self._result = CellType(Exit.NONE), CellType(Mark.UNUSED)
-        start = Location(code.co_filename, code.co_firstlineno)
+        start = Location(code.co_filename, sys._getframe(1).f_lineno)
         self._lines = {(name, 0): start for name in self._cells}
 
     @property
@@ -168,7 +168,7 @@ class Exits:
 
     def _catch(self, error: Exception) -> bool:
         error = as_python_raises(error)
-        handler = handler_of(error)
+        handler = handler_of(error, self)
         if handler is None or handler.frame is not self:
             return False
         texts = tuple(each for each in error.args if isinstance(each, str | int))

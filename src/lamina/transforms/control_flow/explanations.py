@@ -41,6 +41,8 @@ def _fix(name: str, a: Any, b: Any, is_loop: bool) -> str:
         if is_loop:
             return f"convert {name} before the loop, with .astype({str(b.dtype)!r})"
         return f"convert one of them, for example with .astype({str(a.dtype)!r})"
+    if isinstance(a, dict) and isinstance(b, dict):
+        return f"give {name} the same keys, in the same order, in both places"
     if not is_loop:
         alike = "the same shape" if tensors else "the same kind of value"
         return f"give both {alike}, or move the code that uses {name} into both branches"

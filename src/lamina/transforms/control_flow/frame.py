@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import partial
 from typing import Any
 
@@ -15,9 +16,10 @@ from lamina.core.tensor import Tensor
 from lamina.core.weak import WeakNumber, wrap_weak
 from lamina.errors import TraceError
 from lamina.ir import dtypes
-from lamina.source import user_location
+from lamina.source import Author, author_of_frame, user_location
 from lamina.transforms.control_flow import conversion, flags, substitutes, values
 from lamina.transforms.control_flow.branching import branch, choose
+from lamina.transforms.control_flow.containers import is_users
 from lamina.transforms.control_flow.exits import Block, Dead, nothing
 from lamina.transforms.control_flow.flags import Flag
 from lamina.transforms.control_flow.loops import Loops
@@ -28,6 +30,7 @@ from lamina.transforms.control_flow.text import text_of
 from lamina.transforms.control_flow.values import Choice, Exit, Raised, options_of, truth
 
 Thunk = Callable[[], Any]
+_GENERATOR_MANAGER = type(pushed([], None))
 
 
 class Frame(Loops):
@@ -74,12 +77,41 @@ class Frame(Loops):
             handle(as_python_raises(error))
             return
         self.resume(dead, otherwise)()
+        self._hand_over(dead, handler, handle)
+
+    def protect(self, dead: Dead, body: Block, final: Block) -> None:
+        """A `try` statement with a `finally` clause. An exception waits for that to run."""
+        handler = Handler(lambda: Exception, self, user_location(), only_cleans_up=True)
+        try:
+            with pushed(session.handlers, handler):
+                body()
+        finally:
+            self._clean_up(final)
+        self._hand_over(dead, handler, _raise)
+
+    def entering(self, manager: Any) -> Any:
+        """The context manager of a `with` statement, whose next item is `entered()`."""
+        self._manager = manager
+        return manager
+
+    def entered(self) -> AbstractContextManager[None]:
+        """Notes a context manager that an exception at run time would pass unseen."""
+        manager, self._manager = self._manager, None
+        generator: Any = manager.gen if type(manager) is _GENERATOR_MANAGER else None
+        running = generator and generator.gi_frame
+        is_users_code = running is not None and author_of_frame(running) is Author.USER
+        if not (is_users_code or is_users(type(manager)) or isinstance(manager, suppress)):
+            return nullcontext()
+        handler = Handler(lambda: Exception, None, user_location(), only_cleans_up=True)
+        return pushed(session.handlers, handler)
+
+    def _hand_over(self, dead: Dead, handler: Handler, handle: Callable[[Any], None]) -> None:
         for option in options_of(self.exit):
             if isinstance(option.value, Raised) and option.value.handler is handler:
                 self.when(option.value, dead, partial(handle, option.value.error))()
 
-    def clean_up(self, final: Block) -> None:
-        """A `finally` clause, which runs whatever exit is pending."""
+    def _clean_up(self, final: Block) -> None:
+        """A `finally` clause runs whatever exit is pending."""
         pending = self.exit, self._result.cell_contents
         self.start()
         final()
@@ -174,6 +206,10 @@ class Frame(Loops):
     def call_for_loop(function: Any) -> Any:
         """Like `call`, for a result that a `for` statement runs over."""
         return FOR_LOOPS.get(id(function)) or Frame.call(function)
+
+
+def _raise(error: Exception) -> None:
+    raise error
 
 
 def _keeping(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -15,7 +15,7 @@ from lamina.core.storage import detached, read
 from lamina.core.tensor import Tensor, as_tensor, wrap
 from lamina.errors import ArgumentError, DTypeError, ShapeError
 from lamina.transforms import trees
-from lamina.transforms.control_flow import looping, traceable
+from lamina.transforms.control_flow import containers, looping, traceable
 from lamina.transforms.control_flow.branching import branch, storing
 from lamina.transforms.control_flow.paths import Site
 from lamina.transforms.control_flow.session import Unreachable, hides_values
@@ -42,13 +42,13 @@ def while_loop(cond_fn: Callable[[Any], Any], body_fn: Callable[[Any], Any], ini
     _check_callable("while_loop", cond_fn=cond_fn, body_fn=body_fn)
     if not hides_values():
         while cond_fn(init):
-            init = body_fn(init)
+            init = _ordered_like(init, body_fn(init))
         return init
     test, body = traceable(cond_fn), traceable(body_fn)
     carry, goes_on = CellType(init), CellType(truth(test(init), may_assume=False))
 
     def step() -> None:
-        carry.cell_contents = body(carry.cell_contents)
+        carry.cell_contents = _ordered_like(init, body(carry.cell_contents))
         goes_on.cell_contents = truth(test(carry.cell_contents))
 
     if goes_on.cell_contents is not False:
@@ -74,7 +74,8 @@ def scan(
 
     def step(rows: Sequence[Raw]) -> list[Raw]:
         x = trees.unflatten(structure, [wrap(detached(row)) for row in rows])
-        carry.cell_contents, y = _pair(body(carry.cell_contents, x))
+        new, y = _pair(body(carry.cell_contents, x))
+        carry.cell_contents = _ordered_like(init, new)
         outputs, form = trees.flatten(y)
         forms.append(form)
         return [detached(to_raw(output, name="scan")) for output in outputs]
@@ -87,6 +88,19 @@ def scan(
     if not forms:
         raise Unreachable if state.trace else ArgumentError("scan's function always raises")
     return carry.cell_contents, trees.unflatten(forms[-1], [wrap(detached(y)) for y in outputs])
+
+
+def _ordered_like(old: Any, new: Any) -> Any:
+    """In both modes, the dicts of a carry keep the order that their keys had at the start."""
+    if type(old) is not type(new) or not isinstance(new, dict | list | tuple):
+        return new
+    before, after = containers.split(old), containers.split(new)
+    if before is None or after is None or set(before[0].keys) != set(after[0].keys):
+        return new
+    form = before[0]
+    items = [_ordered_like(old[key], new[key]) for key in form.keys]
+    is_ordered = form.keys == after[0].keys and all(map(operator.is_, items, after[1]))
+    return new if is_ordered else containers.rebuild(form, items)
 
 
 def _scan_in_python(

@@ -35,10 +35,13 @@ from lamina.transforms.control_flow.places import (
     slots_holder,
     slots_of,
 )
+from lamina.transforms.control_flow.session import session
 from lamina.transforms.control_flow.values import Mark
 
 _MOST_BYTES = 2**20
-_ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None), Tensor, Mark})
+_ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None), Mark})
+_Entry = tuple[str, Any, Any]
+"""A value to visit, between its name and the names that the code which reached it uses."""
 
 
 class Snapshot:
@@ -48,15 +51,15 @@ class Snapshot:
         self.holders: list[Holder] = []
         self.opaque: list[Opaque] = []
         self._seen: dict[Any, Any] = {}
-        self._pending = deque((name, value, ()) for name, value in roots)
-        while self._pending:
-            name, value, names = self._pending.popleft()
+        self._pending: list[_Entry] = [(*root, ()) for root in roots if _may_hold_state(root[1])]
+        for name, value, names in self._pending:  # It grows meanwhile.
             if isinstance(value, ModuleType):
                 if is_users(value):
                     self._add_globals(vars(value), names, name, "{}.{}")
             elif id(value) not in self._seen:
                 self._seen[id(value)] = value
                 self._visit(name, value, names)
+        self._pending.clear()
 
     def holds(self, value: Any) -> bool:
         """Whether an object was there when the snapshot was taken."""
@@ -70,17 +73,17 @@ class Snapshot:
         }
 
     def _follow(self, name: str, value: Any, names: Any = ()) -> None:
-        if type(value) not in _ATOMS:
+        if _may_hold_state(value):
             self._pending.append((name, value, names))
 
     def _add(self, holder: Holder, names: Any = ()) -> None:
         self.holders.append(holder)
-        for key, value in holder.before.items():
-            if type(value) not in _ATOMS:
-                self._follow(Place(holder, key).name, value, names)
+        self._pending += _entries(holder, names)
 
     def _visit(self, name: str, value: Any, names: Any) -> None:
         kind = type(value)
+        if id(value) in session.cells and self._revisit(value):
+            return
         if kind is CellType:
             self._add(cell_holder(value, name), names)
         elif kind is FunctionType:
@@ -93,9 +96,22 @@ class Snapshot:
                 self._follow(name, part)
         elif issubclass(kind, type):
             self._visit_class(value)
-        elif not issubclass(kind, Tensor):
+        else:
+            holders, pending, opaque = len(self.holders), len(self._pending), len(self.opaque)
             self._visit_contents(name, value)
             self._visit_attributes(name, value)
+            if callable(value) and len(self.opaque) == opaque:
+                found = self.holders[holders:], self._pending[pending:]
+                session.cells[id(value)] = (value, *found)
+
+    def _revisit(self, cell: Any) -> bool:
+        """Each branch of a large model may reach all its Cells, and few of them ever change."""
+        _, holders, pending = session.cells[id(cell)]
+        if any(map(Holder.changes, holders)):
+            return False
+        self.holders += holders
+        self._pending += pending
+        return True
 
     def _visit_function(self, function: FunctionType) -> None:
         code = function.__code__
@@ -165,6 +181,17 @@ class Snapshot:
             self._follow(kind.__name__, kind)
             if slots := slots_of(cast(Hashable, kind)):
                 self._add(slots_holder(value, name, slots))
+
+
+def _may_hold_state(value: Any) -> bool:
+    """A trace follows the writes to tensors itself."""
+    return type(value) not in _ATOMS and not issubclass(type(value), Tensor)
+
+
+def _entries(holder: Holder, names: Any) -> list[_Entry]:
+    name_of = partial(holder.style.format, holder.name)
+    held = holder.before.items()
+    return [(name_of(key), value, names) for key, value in held if _may_hold_state(value)]
 
 
 @lru_cache(maxsize=4096)

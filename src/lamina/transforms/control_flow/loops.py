@@ -13,6 +13,7 @@ from lamina.core.storage import read
 from lamina.core.tensor import Tensor
 from lamina.errors import TraceError
 from lamina.transforms.control_flow import looping
+from lamina.transforms.control_flow.bounds import note_counter
 from lamina.transforms.control_flow.exits import Block, Dead, Exits
 from lamina.transforms.control_flow.paths import Site
 from lamina.transforms.control_flow.steps import Rows, Steps, steps_of
@@ -157,6 +158,7 @@ class Loops(Exits):
             self.go_on_if(steps.length is None or truth(counter.cell_contents < steps.length))
 
         def turn() -> None:
+            note_counter(counter.cell_contents, start, steps.length)
             self._counted_turn(dead, steps, body, counter, {})
             self.resume(dead, check)()
 
@@ -169,6 +171,7 @@ class Loops(Exits):
         counter = CellType(1)
 
         def turn(rows: Sequence[Raw]) -> Sequence[Raw]:
+            note_counter(counter.cell_contents, 1, steps.length)
             by_id = dict(zip(map(id, steps.tensors), rows, strict=True))
             self._counted_turn(dead, steps, body, counter, by_id)
             return ()

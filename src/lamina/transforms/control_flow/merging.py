@@ -56,7 +56,9 @@ class Merge:
 
     def __init__(self, site: Site, snapshot: Snapshot, paths: Sequence[Path]) -> None:
         self._site, self._snapshot, self._paths = site, snapshot, paths
-        self._layouts = Layouts(self._is_from_outside)
+        # Not a method: a cycle would keep dead tensors alive, and each is a possible alias.
+        is_from_outside = partial(_is_from_outside, snapshot)
+        self._layouts = Layouts(is_from_outside)
         ending = [at for at, path in enumerate(paths) if not path.raises]
         self.places = {
             place: self._lay_out(place, sources)
@@ -64,7 +66,7 @@ class Merge:
             if sources
         }
         traces = [path.trace for path in paths]
-        self._overlaps = find_overlaps(self._layouts, traces, self._is_from_outside)
+        self._overlaps = find_overlaps(self._layouts, traces, is_from_outside)
         written = {
             id(root): root
             for at in ending
@@ -124,11 +126,6 @@ class Merge:
                 if isinstance(array, np.ndarray) and is_shared:
                     state_of = partial(array_state, array, slots[at])
                     watch(column.name, np.ndarray, state_of, self._site.location)
-
-    def _is_from_outside(self, value: Any) -> bool:
-        if isinstance(value, Storage):
-            return is_older(value)
-        return self._snapshot.holds(value) or containers.split(value) is None
 
     def _sources(self, ending: list[int]) -> dict[Place, list[Source]]:
         found: dict[Place, list[Source]] = {
@@ -202,6 +199,12 @@ class Merge:
         hidden = any(cell is place.holder.target for cell in self._site.hidden.values())
         line = None if hidden else explanations.changed_at(place.holder.target, place.name)
         return TraceError(conflict.problem, conflict.fix, line or site)
+
+
+def _is_from_outside(snapshot: Snapshot, value: Any) -> bool:
+    if isinstance(value, Storage):
+        return is_older(value)
+    return snapshot.holds(value) or containers.split(value) is None
 
 
 def is_older(tensor: Storage) -> bool:

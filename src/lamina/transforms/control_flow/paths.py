@@ -109,7 +109,7 @@ def _raises(site: Site, run: Callable[[], object]) -> bool:
             raise CannotRollError from None
         if isinstance(error, Exception) and site.catch(error):
             return False
-        raise_at_run_time(error)
+        raise_at_run_time(error, keeps_writes=True)
         return True
     return False
 

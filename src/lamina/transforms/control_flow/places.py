@@ -102,7 +102,7 @@ def cell_holder(cell: CellType, name: str) -> Holder:
 
 
 def mapping_holder(mapping: dict[Any, Any], name: str, style: str) -> Holder:
-    return Holder(mapping, name, style, lambda: dict(mapping), mapping.__setitem__, mapping.pop)
+    return Holder(mapping, name, style, partial(dict, mapping), mapping.__setitem__, mapping.pop)
 
 
 def sequence_holder(items: list[Any] | deque[Any], name: str) -> Holder:

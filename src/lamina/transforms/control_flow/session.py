@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from lamina.core.dispatch import state
+from lamina.core.dispatch import Raw, state
 from lamina.errors import TraceError
+from lamina.ir import Array, Value
 from lamina.source import Location
 
 _Item = TypeVar("_Item")
@@ -30,11 +31,23 @@ class CannotRollError(TraceError):
 
 @dataclass(eq=False)
 class Handler:
-    """A `try` statement whose body is running."""
+    """A `try` or `with` statement whose body is running."""
 
     kinds: Callable[[], Any]
     frame: object
     location: Location | None
+    only_cleans_up: bool = False
+
+
+class Writes(NamedTuple):
+    """What a compiled call has changed outside itself, up to some point."""
+
+    attach: Callable[[BaseException, Sequence[Array]], None]
+    """Given what `raws` hold, has the changes made as the exception leaves the call."""
+    raws: list[Raw]
+
+
+Ending = Callable[[], Writes | None]
 
 
 @dataclass
@@ -42,12 +55,21 @@ class _Session(threading.local):
     sites: list[Location | None] = field(default_factory=list)
     """Where the branches and loops that are being traced start, from the outside in."""
     handlers: list[Handler] = field(default_factory=list)
+    endings: list[Ending] = field(default_factory=list)
     facts: Facts = field(default_factory=dict)
     rolling: list[bool] = field(default_factory=list)
     """For each loop that could be unrolled instead, whether rolling must change nothing at all."""
     checks: list[list[Callable[[], None]]] = field(default_factory=list)
     lines: dict[object, Location] = field(default_factory=dict)
     """For messages: where a name, or an object by its id, was last assigned to or changed."""
+    counters: dict[Value, tuple[float, float]] = field(default_factory=dict)
+    """The range of each `for` loop's counter."""
+    cells: dict[int, Any] = field(default_factory=dict)
+    """By id, what the last snapshot that met a Cell found in it."""
+
+    def forget(self) -> None:
+        """Drop what was kept for a call that has ended."""
+        self.lines, self.counters, self.cells = {}, {}, {}
 
 
 session = _Session()
@@ -80,6 +102,15 @@ def assuming(facts: Facts) -> Iterator[None]:
         yield
     finally:
         session.facts = outer
+
+
+@contextmanager
+def without_handlers() -> Iterator[None]:
+    outer, session.handlers = session.handlers, []
+    try:
+        yield
+    finally:
+        session.handlers = outer
 
 
 @contextmanager

@@ -146,6 +146,17 @@ def _real(original: Callable[..., Any], *args: Any) -> Any:
     return REAL_FUNCTIONS[original](_float(args[0]))
 
 
+def _power(*args: Any) -> Any:
+    """`math.pow`."""
+    if len(args) != 2 or not any(isinstance(a, WeakNumber) or is_unknown(a) for a in args):
+        return math.pow(*args)
+    base, exponent = map(_float, args)
+    is_complex = flags.all_of([base < 0, exponent % 1 > 0])
+    is_pole = flags.all_of([base == 0, exponent < 0])
+    raise_if(truth(flags.any_of([is_complex, is_pole])), ValueError("math domain error"))
+    return base**exponent
+
+
 def _whole(original: Callable[..., Any], primitive: Primitive, *args: Any, **kwargs: Any) -> Any:
     """A function that rounds a Python number to an int."""
     if len(args) != 1 or kwargs or not (isinstance(args[0], WeakNumber) and is_unknown(args[0])):
@@ -217,6 +228,7 @@ _SUBSTITUTES: dict[int, Callable[..., Any]] = {
     id(type): _type,
     id(print): _print,
     id(round): functools.partial(_whole, round, primitives.rint),
+    id(math.pow): _power,
     id(math.floor): functools.partial(_whole, math.floor, primitives.floor),
     id(math.ceil): functools.partial(_whole, math.ceil, primitives.ceil),
     **{id(each): functools.partial(_real, each) for each in REAL_FUNCTIONS},

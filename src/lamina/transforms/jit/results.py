@@ -9,17 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from lamina.core.dispatch import Raw, Tracer, concrete, escaped_tracer
+from lamina.core.dispatch import Raw, Tracer, concrete, escaped_tracer, state
 from lamina.core.storage import Step, origin_of, read, root_of
 from lamina.core.tensor import Tensor, apply, as_tensor, is_mutable
 from lamina.core.weak import wrap_weak
 from lamina.errors import TraceError
 from lamina.source import Author, author_of_object
+from lamina.transforms.control_flow.scalars import ArrayOrScalar
 from lamina.transforms.control_flow.text import RunTimeText
 from lamina.transforms.jit import values
 from lamina.transforms.jit.outside import Outside
 from lamina.transforms.jit.places import StandIn, attribute_value
 from lamina.transforms.jit.values import MISSING
+from lamina.transforms.staging import enclosing
 
 
 def derive(root: Any, steps: list[Step]) -> Tensor:
@@ -231,14 +233,15 @@ class ResultWriter:
             # From outside, by a way that no guard follows.
             return [f"{variable} = {self._script.constant(tensor)}"]
         raw = read(tensor)
-        if not self._outside.trace.owns(raw):
+        if not isinstance(raw, Tracer) or raw.trace not in enclosing(state.trace):
             raise escaped_tracer()
         self.outputs.append(raw)
         output = f"outputs[{len(self.outputs) - 1}]"
         if tensor._weak:
             return [f"{variable} = python_number({output})"]
+        kind = Tensor if isinstance(tensor, ArrayOrScalar) else type(tensor)
         lines = [
-            f"{variable} = new({self._script.constant(type(tensor))})",
+            f"{variable} = new({self._script.constant(kind)})",
             f"{variable}._data = {output}",
             f"{variable}._origin = None",
         ]

@@ -17,6 +17,7 @@ from lamina.ir import Function
 from lamina.transforms.control_flow import call_compiled
 from lamina.transforms.jit import effects, places, results, values
 from lamina.transforms.jit.arguments import ArgumentReader, native_array
+from lamina.transforms.jit.endings import Endings
 from lamina.transforms.jit.failed_graph import write_failed_graph
 from lamina.transforms.jit.identities import guard_identities
 from lamina.transforms.jit.numbers import DynamicNumbers
@@ -145,6 +146,7 @@ class Tracing:
         self.outside = Outside(numbers, choices.shares_roots)
         self._reader = ArgumentReader(self.outside, choices.floats_are_inputs)
         self._watcher = Watcher(self.outside)
+        self._endings = Endings(self.outside, lambda root: self._tensor_source(root).holder)
         self._asked: set[int] = set()
         self._trace.name_of = self._name_of
         self.counters: set[str] = set()
@@ -196,7 +198,7 @@ class Tracing:
         self.outside.escape(function)
         try:
             with self._watcher.watching():
-                return call_compiled(function, positional, keywords)
+                return call_compiled(function, positional, keywords, self._endings.here)
         except ValueError as error:
             # NumPy hides the reason why it could not store a traced value in an element.
             if type(error) is not ValueError or not isinstance(error.__cause__, TraceError):
@@ -252,25 +254,28 @@ class Tracing:
         if input.root is None:
             array = f"asarray({input.variable}, {constant(input.staged.dtype)})"
             return Source("a number", array, array, False)
-        node = self.outside.nodes.get(id(input.root))
+        return self._tensor_source(input.root)
+
+    def _tensor_source(self, root: Storage) -> Source:
+        node = self.outside.nodes.get(id(root))
         if node is None:
-            return Source("a tensor", constant(input.root), f"{constant(input.root)}._data", False)
-        array = self._reader.data_variables.get(id(input.root), f"{node.variable}._data")
+            constant = self._script.constant(root)
+            return Source("a tensor", constant, f"{constant}._data", False)
+        array = self._reader.data_variables.get(id(root), f"{node.variable}._data")
         return Source(node.name, node.variable, array, node.is_argument)
 
     def _specialisation(self, runner: Runner, ending: list[str]) -> Specialisation:
         script, inputs = self._script, self._trace.inputs
         sources = [self._source(input) for input in inputs]
-        lines = [
-            *script.checks(),
+        run = [
             "outputs = None",
             "if run is None and state.trace is None and not settings.debug_nans:",
             f"    outputs = try_run({', '.join(source.array for source in sources)})",
             "if outputs is None:",
             f"    outputs = (run or runner)({', '.join(source.holder for source in sources)})",
             "    if outputs is None: return MISS",
-            *ending,
         ]
+        lines = [*script.checks(), *self._endings.around(run), *ending]
         script.namespace["runner"] = runner
         runner.on_compiled = lambda compiled: script.namespace.update(
             try_run=compiled.executable.try_run

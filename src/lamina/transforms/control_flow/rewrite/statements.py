@@ -146,6 +146,8 @@ class _Function:
                 return self._loop(node)
             case ast.Try():
                 return self._try(node)
+            case ast.With():
+                return self._with(node)
             case ast.Return():
                 value = self._expressions.kept(node.value) if node.value else constant(None)
                 ends = on_frame("leave", constant("return"), value)
@@ -258,14 +260,26 @@ class _Function:
         ]
 
     def _try(self, node: ast.Try) -> Statements:
-        statements = self._handled(node) if node.handlers else self._statements(node.body)
         if not node.finalbody:
-            return statements
-        final = self._block(node.finalbody)
-        return [
-            final,
-            ast.Try(statements, [], [], [ast.Expr(on_frame("clean_up", load(final.name)))]),
-        ]
+            return self._handled(node)
+        was_in_try, self._in_try = self._in_try, True
+        body = self._block([node], lambda _: self._protected(node))
+        self._in_try = was_in_try
+        final, dead = self._block(node.finalbody), self._dead([], self._liveness.after[node])
+        return [body, final, ast.Expr(on_frame("protect", dead, load(body.name), load(final.name)))]
+
+    def _protected(self, node: ast.Try) -> Statements:
+        return self._handled(node) if node.handlers else self._statements(node.body)
+
+    def _with(self, node: ast.With) -> Statements:
+        self._python(node)
+        items = []
+        for item in node.items:
+            source = item.context_expr
+            item.context_expr = placed(on_frame("entering", source), source)
+            items += [item, ast.withitem(placed(on_frame("entered"), source), None)]
+        node.items = items
+        return [node]
 
     def _handled(self, node: ast.Try) -> Statements:
         dead = self._dead([*node.handlers, *node.orelse], self._liveness.after[node])
