@@ -55,15 +55,13 @@ class StagingTrace(Trace):
 
     Make it while its parent is the current trace, declare its arguments, run the code within
     `tracing(trace)`, then `finish`. The region's arguments are the declared ones, then `captures`.
-    With `repeats`, the region is a loop body, which may not change a tensor whose value it used.
     """
 
-    def __init__(self, repeats: bool = False) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.is_staging = self.hides_values = True
         self.region = Region()
         self.captures: list[Capture] = []
-        self._repeats = repeats
         self._declared = 0
         self._captured: dict[int, Capture] = {}
         self._outside: dict[Value, Capture] = {}
@@ -106,12 +104,6 @@ class StagingTrace(Trace):
         return self.capture(root).inner
 
     def write(self, root: Storage, raw: Raw) -> None:
-        found = self._captured.get(id(root))
-        if self._repeats and found and found.inner.value in self._known:
-            raise TraceError(
-                "this loop changes a tensor whose value it has used as a Python value",
-                "compute with the tensor itself, not with int(), float() or item() of it",
-            )
         super().write(root, self.lift(raw))
 
     def lift(self, raw: Raw) -> Staged:
