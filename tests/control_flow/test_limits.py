@@ -205,3 +205,12 @@ def leaves_an_iterator(x):
 )
 def test_python_state_that_cannot_be_merged(function, text):
     assert text in refusal(function, 1.0).problem
+
+
+def test_a_mask_error_shows_where_the_mask_was_made():
+    def positives(x):
+        keep = x > 0
+        return x[keep].sum()
+
+    with pytest.raises(lm.errors.TraceError, match=r"(?s)keep = x > 0.*return x\[keep\]"):
+        lm.jit(positives)(lm.Tensor([1.0, -1.0]))

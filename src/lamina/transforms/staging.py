@@ -132,7 +132,7 @@ class StagingTrace(Trace):
             raise escaped_tracer()
         value = self.value_of(tracer)
         if value in self._causes:
-            raise self._unknown(self._causes[value], purpose)
+            raise self._unknown(value, purpose)
         if purpose == NUMBER_CHECK and self._outside:
             return concrete(self._in_parent(value), purpose)
         with np.errstate(all="ignore"):
@@ -158,10 +158,13 @@ class StagingTrace(Trace):
         results = evaluate(step, [self._known[operand] for operand in step.operands])
         self._known.update(zip(step.results, results, strict=True))
 
-    def _unknown(self, cause: Value, purpose: str) -> TraceError:
+    def _unknown(self, value: Value, purpose: str) -> TraceError:
+        made_at = value.op.location if value.op and value is not self._causes[value] else None
+        is_elsewhere = made_at is not None and made_at != current_location()
+        origin = f", and was computed at\n{made_at.quote()}" if made_at and is_elsewhere else ""
         return TraceError(
             f"a tensor's value is needed for {purpose}, but it is not known while the function is "
-            f"being compiled: it depends on {self._describe(cause)}",
+            f"being compiled: it depends on {self._describe(self._causes[value])}{origin}",
             fix_for(
                 purpose,
                 "compute with tensor operations such as where(), pass the value as a Python int, "
