@@ -22,11 +22,6 @@ class Context:
 current = Context()
 
 
-def in_graph_mode() -> bool:
-    """Whether Cells and gradients compile themselves."""
-    return current.mode == GRAPH_MODE
-
-
 def target_name() -> str:
     """The target that `jit` compiles for."""
     return "cpu"

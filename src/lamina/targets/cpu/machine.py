@@ -24,7 +24,6 @@ class Machine:
     l1_bytes: int
     l2_bytes: int
     """One core's share, like `l1_bytes`."""
-    l3_bytes: int
     """All that one core can reach, which it shares with others."""
     cores: int
     """Of the machine, not of this process, so that tiles do not depend on the thread count."""
@@ -47,7 +46,7 @@ _INSTRUCTION_SETS = {
     "sse": _InstructionSet("x86_64", "x86-64-v2", (), 16, 16),
     "neon": _InstructionSet("aarch64", "generic", (), 16, 32),
 }
-_DEFAULT_CACHE_BYTES = {1: 32 * 2**10, 2: 512 * 2**10, 3: 8 * 2**20}
+_DEFAULT_CACHE_BYTES = {1: 32 * 2**10, 2: 512 * 2**10}
 _FIRST_CPU = Path("/sys/devices/system/cpu/cpu0")
 
 
@@ -82,7 +81,6 @@ def machine_for(isa: str) -> Machine:
         has_fma=isa != "sse",
         l1_bytes=caches[1],
         l2_bytes=caches[2],
-        l3_bytes=caches[3],
         cores=os.cpu_count() or 1,
     )
     return replace(generic, cpu=llvm.get_host_cpu_name()) if isa == best else generic

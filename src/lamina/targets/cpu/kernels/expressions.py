@@ -98,7 +98,6 @@ class CheckedIndex:
     record: Memory
 
 
-Leaf: TypeAlias = Place | Counter
 Expression: TypeAlias = Place | Counter | Number | Apply | CheckedIndex
 Relayout: TypeAlias = Callable[[Shape], tuple[int, Shape | None]]
 """From a leaf's strides to a shift of its offset and its new strides, or None for impossible."""
