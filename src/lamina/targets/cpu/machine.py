@@ -24,7 +24,6 @@ class Machine:
     l1_bytes: int
     l2_bytes: int
     """One core's share, like `l1_bytes`."""
-    """All that one core can reach, which it shares with others."""
     cores: int
     """Of the machine, not of this process, so that tiles do not depend on the thread count."""
 
