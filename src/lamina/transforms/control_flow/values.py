@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
@@ -56,11 +57,12 @@ class Option(NamedTuple):
     location: Location | None = None
 
 
-class _Unsettled:
+class _Unsettled(ABC):
     """Rewritten code never lets one of these reach an operation; a class body might."""
 
+    @abstractmethod
     def refuse(self, *_: Any) -> NoReturn:
-        raise NotImplementedError
+        """Raise the error that says why the value cannot be used."""
 
     def __bool__(self) -> NoReturn:
         self.refuse()
