@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -90,6 +91,15 @@ class Op:
 
     def __repr__(self) -> str:
         return f"<{self.primitive.name} {list(self.operands)}>"
+
+
+def users_of(ops: Iterable[Op]) -> defaultdict[Value, list[Op]]:
+    """For each value, the ops among `ops` that take it: each once, in order."""
+    users = defaultdict(list)
+    for op in ops:
+        for operand in dict.fromkeys(op.operands):
+            users[operand].append(op)
+    return users
 
 
 @dataclass(eq=False)

@@ -6,7 +6,6 @@ but still before every other user, so the order of clusters stays valid without 
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -14,7 +13,8 @@ from lamina import primitives
 from lamina.compiler.groups.group import Group
 from lamina.compiler.groups.search import TilingSearch
 from lamina.compiler.groups.views import is_free
-from lamina.ir import Family, Op, Region, Value
+from lamina.ir import Family, Op, Region
+from lamina.ir.graph import users_of
 
 # These bound the work of judging one merge, which keeps the pass linear in the program. They also
 # cut an unrolled loop into equal groups, which are judged and compiled once.
@@ -55,10 +55,7 @@ class _Clusters:
             op: _Cluster([op], at, op in self._free or op.primitive.index_map is not None)
             for at, op in enumerate(region.ops)
         }
-        self._users: dict[Value, list[Op]] = defaultdict(list)
-        for op in region.ops:
-            for operand in dict.fromkeys(op.operands):
-                self._users[operand].append(op)
+        self._users = users_of(region.ops)
         self._lone_products = {
             op.result
             for op in region.ops

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 from lamina import primitives
 from lamina.ir import Access, IndexMap, Op, Value
+from lamina.ir.graph import users_of
 
 LoopAxis: TypeAlias = tuple[Op, int]
 """An axis of an op's result, or, numbered after those, one that the op sums away."""
@@ -61,10 +62,7 @@ class Group:
             else:
                 self.ops.append(op)
                 self.producer[op.result] = op
-        self.users: dict[Value, list[Op]] = defaultdict(list)
-        for op in self.ops:
-            for operand in dict.fromkeys(op.operands):
-                self.users[operand].append(op)
+        self.users = users_of(self.ops)
         self.inputs = [value for value in self.users if value not in self.producer]
         self.outputs = [value for value in self.producer if value in needed_outside]
 

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from lamina import primitives
 from lamina.compiler.arena import aligned
 from lamina.ir import Attributes, Family, Op, Region, Shape, TensorType, Value
+from lamina.ir.graph import users_of
 from lamina.ir.strides import contiguous_strides
 from lamina.primitives.movement import inverse_permutation, view_layout
 from lamina.targets.cpu.kernels.expressions import Home, Memory, Place, scratch
@@ -26,10 +27,7 @@ class Homes:
         self.stores = [op for op in region.ops if op.primitive is primitives.store]
         """They run after all of `computations`."""
         self.computations = [op for op in region.ops if op.primitive is not primitives.store]
-        self.users: dict[Value, list[Op]] = defaultdict(list)
-        for op in region.ops:
-            for operand in dict.fromkeys(op.operands):
-                self.users[operand].append(op)
+        self.users = users_of(region.ops)
         self.in_outputs: dict[Value, Place] = {}
         self._numbers = dict(zip(region.arguments[::-1], operand_numbers[::-1], strict=False))
         self._memories: dict[tuple[int, Shape], Memory] = {}
