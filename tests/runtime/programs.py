@@ -120,7 +120,9 @@ def library():
 
 
 def launcher(name, specs, release_gil=True):
-    return make_launcher(library().address(name), specs, [], release_gil, library())
+    # Threads that fill the cache at once each get their own library: keep the one that is called.
+    loaded = library()
+    return make_launcher(loaded.address(name), specs, [], release_gil, loaded)
 
 
 def run_tiles(tiles, launches=1, quorum=0, control=None):
