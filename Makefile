@@ -6,6 +6,8 @@ ARGS ?=
 
 VENV := .venv
 PEERS := .venv-peers
+# MindSpore needs NumPy 1, so it has an environment of its own.
+MINDSPORE := .venv-mindspore
 INSTALL := -m pip install --quiet --disable-pip-version-check --editable
 
 .PHONY: demo test test-peers bench lint
@@ -16,7 +18,7 @@ demo: $(VENV)/installed-plain
 test: $(VENV)/installed-test
 	$(VENV)/bin/python -m pytest -n auto $(ARGS)
 
-test-peers: $(PEERS)/installed-peers
+test-peers: $(PEERS)/installed-peers $(MINDSPORE)/installed-mindspore
 	$(PEERS)/bin/python -m pytest tests/peers $(ARGS)
 
 bench: $(PEERS)/installed-peers
@@ -29,7 +31,7 @@ lint: $(VENV)/installed-test
 	$(VENV)/bin/lint-imports --no-logo
 
 # pip is the last thing that venv writes, so an environment that was left half made is finished.
-$(VENV)/bin/pip $(PEERS)/bin/pip:
+$(VENV)/bin/pip $(PEERS)/bin/pip $(MINDSPORE)/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Lamina needs Python 3.11 or later. Name one: make PYTHON=python3.11 ...")'
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
@@ -43,4 +45,8 @@ $(VENV)/installed-test: pyproject.toml | $(VENV)/bin/pip
 
 $(PEERS)/installed-peers: pyproject.toml | $(PEERS)/bin/pip
 	$(PEERS)/bin/python $(INSTALL) '.[peers,examples,test]'
+	@touch $@
+
+$(MINDSPORE)/installed-mindspore: | $(MINDSPORE)/bin/pip
+	$(MINDSPORE)/bin/python -m pip install --quiet --disable-pip-version-check mindspore==2.10.0 'numpy<2'
 	@touch $@

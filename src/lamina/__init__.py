@@ -1,5 +1,8 @@
 """Lamina: write a model as NumPy-style Python, then run, differentiate and compile it."""
 
+from importlib import import_module
+from typing import Any
+
 from ml_dtypes import bfloat16
 from numpy import (
     bool_,
@@ -30,6 +33,18 @@ from lamina.transforms.batching.vmap import vmap
 from lamina.transforms.control_flow import cond, scan, while_loop
 from lamina.transforms.jit import compile, jit, ms_function, recompile_reasons
 
+_LOADED_ON_USE = {
+    "Model": "lamina.train",
+    "communication": "lamina.communication",
+    "dataset": "lamina.dataset",
+    "load": "lamina.formats.loading",
+    "load_checkpoint": "lamina.formats.checkpoint",
+    "load_param_into_net": "lamina.formats.checkpoint",
+    "save_checkpoint": "lamina.formats.checkpoint",
+    "train": "lamina.train",
+    "verify": "lamina.transforms.jit.verification",
+}
+
 __all__ = [
     "GRAPH_MODE",
     "PYNATIVE_MODE",
@@ -57,6 +72,7 @@ __all__ = [
     "int64",
     "jit",
     "jvp",
+    "load",
     "ms_function",
     "nn",
     "numpy",
@@ -75,3 +91,16 @@ __all__ = [
     "vmap",
     "while_loop",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LOADED_ON_USE:
+        raise AttributeError(f"module 'lamina' has no attribute {name!r}")
+    module = import_module(_LOADED_ON_USE[name])
+    found = module if module.__name__ == f"lamina.{name}" else getattr(module, name)
+    globals()[name] = found
+    return found
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,6 +11,7 @@ from lamina.source import Author, Location, author_of_frame, is_ours, user_stack
 __all__ = [
     "ArgumentError",
     "DTypeError",
+    "FileError",
     "LaminaError",
     "NonFiniteError",
     "OutOfRangeError",
@@ -144,6 +145,15 @@ class VerificationError(LaminaError, RuntimeError):
 
 class NonFiniteError(LaminaError, FloatingPointError):
     """An op made a NaN or an infinity while `debug_nans` was set."""
+
+
+class FileError(LaminaError, ValueError):
+    """A file is missing, damaged or not what was expected. `problem` continues its name."""
+
+    def __init__(
+        self, path: object, problem: str = "", fix: str = "", location: Location | None = None
+    ) -> None:
+        super().__init__(f"{path} {problem}".rstrip(), fix, location)
 
 
 class RecompileWarning(UserWarning):

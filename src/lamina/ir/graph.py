@@ -19,13 +19,15 @@ Attributes: TypeAlias = Mapping[str, Any]
 class Value:
     """An argument of a region, or a result of an op."""
 
-    __slots__ = ("dtype", "op", "shape", "type")
+    __slots__ = ("dtype", "name", "op", "shape", "type")
 
     def __init__(self, type: TensorType, op: Op | None = None) -> None:
         self.type = type
         self.shape: Shape = type.shape
         self.dtype: DType = type.dtype
         self.op = op
+        self.name: str | None = None
+        """What the model calls it. At every stage, a value of this name holds the same numbers."""
 
     def __repr__(self) -> str:
         return f"<{self.op.primitive.name if self.op else 'argument'}: {self.type}>"
@@ -150,6 +152,15 @@ class Function:
     """Positions of the arguments that a call overwrites, with the body's last results."""
     device: str = ""
     """Where it runs, once subnets are divided: "host" or a target's name."""
+    input_names: tuple[str, ...] = ()
+    output_names: tuple[str, ...] = ()
+
+    def names_of_inputs(self) -> tuple[str, ...]:
+        count = len(self.body.arguments)
+        return self.input_names or tuple(f"input{at}" for at in range(count))
+
+    def names_of_outputs(self) -> tuple[str, ...]:
+        return self.output_names or tuple(f"output{at}" for at in range(len(self.outputs)))
 
     @property
     def outputs(self) -> list[Value]:

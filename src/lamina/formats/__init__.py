@@ -1,0 +1,1 @@
+"""Model and checkpoint files. Every model format is read into the one IR."""

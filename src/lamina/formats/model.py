@@ -1,0 +1,152 @@
+"""A model that was read from a file."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lamina import primitives
+from lamina.core.dispatch import Raw, bind_all, concrete, type_of
+from lamina.core.promotion import to_raw
+from lamina.core.tensor import Tensor, wrap
+from lamina.errors import ArgumentError, DTypeError, ShapeError, presented
+from lamina.ir import Array, DType, Function, TensorType, interpreter
+
+TENSOR_STAGES = ("graph", "simplified", "subnets")
+"""The stages whose ops return values, so that they can be traced and compiled again."""
+
+
+class Port(NamedTuple):
+    """An input. A string is an open length, the same wherever it stands; None is any length."""
+
+    name: str
+    shape: tuple[int | str | None, ...] | None
+    dtype: DType
+
+
+class ValuesNeededError(Exception):
+    """The numbers in these inputs decide a shape, so the model is built anew for each."""
+
+    def __init__(self, positions: Sequence[int]) -> None:
+        self.positions = positions
+
+
+Build = Callable[[Sequence[TensorType], Mapping[int, Array]], Function]
+"""The model's function for inputs of these types, and these values by position.
+
+The function takes every input. Building may raise ValuesNeededError.
+"""
+
+
+class LoadedModel:
+    """Call it with Tensors or arrays, in the file's order or by name."""
+
+    def __init__(
+        self,
+        path: Path,
+        inputs: Sequence[Port],
+        output_names: Sequence[str],
+        build: Build,
+        stage: str = "graph",
+    ) -> None:
+        self.input_names = tuple(port.name for port in inputs)
+        self.output_names = tuple(output_names)
+        self._path, self._ports, self._build, self._stage = path, tuple(inputs), build, stage
+        self._decisive: set[int] = set()
+        self._functions: dict[Hashable, Function] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self._path}: {', '.join(self.input_names)} -> {', '.join(self.output_names)}>"
+
+    @presented
+    def __call__(self, /, *inputs: Any, **named: Any) -> Tensor | tuple[Tensor, ...]:
+        raws = arranged_inputs(self, inputs, named)
+        function = function_for(self, raws)
+        if self._stage in TENSOR_STAGES and not function.updates:
+            results = bind_all(primitives.call, *raws, callee=function)
+        else:
+            purpose = f"a model at the {self._stage} stage"
+            results = [*interpreter.run(function, [concrete(raw, purpose) for raw in raws])]
+        outputs = tuple(map(wrap, results))
+        return outputs[0] if len(outputs) == 1 else outputs
+
+
+def model_of(path: Path, function: Function, stage: str = "graph") -> LoadedModel:
+    """The model of a function whose shapes are all fixed."""
+    pairs = zip(function.names_of_inputs(), function.body.argument_types, strict=True)
+    ports = [Port(name, *type) for name, type in pairs]
+    return LoadedModel(path, ports, function.names_of_outputs(), lambda *_: function, stage)
+
+
+def stage_of(model: LoadedModel) -> str:
+    """The compiler stage that the model's function is at."""
+    return model._stage
+
+
+def ports_of(model: LoadedModel) -> tuple[Port, ...]:
+    """What the model's file says of its inputs."""
+    return model._ports
+
+
+def arranged_inputs(
+    model: LoadedModel, inputs: Sequence[Any], named: Mapping[str, Any]
+) -> list[Raw]:
+    """One checked value for each of the model's inputs."""
+    names = model.input_names
+    if len(inputs) > len(names) or set(named) != set(names[len(inputs) :]):
+        given = [f"{len(inputs)} by position"] * bool(inputs) + [*map(repr, named)]
+        raise ArgumentError(
+            f"{model._path} takes the inputs {list(names)}, but got {', '.join(given) or 'none'}",
+            "give each of them once, and no others",
+        )
+    values = [*inputs, *(named[name] for name in names[len(inputs) :])]
+    lengths: dict[str, int] = {}
+    return [
+        _checked(model._path, port, value, lengths)
+        for port, value in zip(model._ports, values, strict=True)
+    ]
+
+
+def _checked(path: Path, port: Port, value: Any, lengths: dict[str, int]) -> Raw:
+    is_typed = isinstance(value, Tensor | np.ndarray | np.generic)
+    raw = to_raw(value, None if is_typed else port.dtype)
+    subject = f"input {port.name!r} of {path}"
+    if raw.dtype != port.dtype:
+        raise DTypeError(
+            f"{subject} must be {port.dtype}, but is {raw.dtype}",
+            f"convert it with astype('{port.dtype}')",
+        )
+    if port.shape is None:
+        return raw
+    fits = len(port.shape) == len(raw.shape) and all(
+        size == (lengths.setdefault(wanted, size) if isinstance(wanted, str) else wanted)
+        for wanted, size in zip(port.shape, raw.shape, strict=True)
+        if wanted is not None
+    )
+    if not fits:
+        known = "".join(f", {name} = {n}" for name, n in lengths.items() if name in port.shape)
+        raise ShapeError(
+            f"{subject} must have shape {port.shape}{known}, but has {raw.shape}",
+            "reshape it, or export the model again for this shape",
+        )
+    return raw
+
+
+def function_for(model: LoadedModel, raws: Sequence[Raw]) -> Function:
+    """The model's IR, specialised to these inputs."""
+    types = tuple(map(type_of, raws))
+    while True:
+        values = {
+            at: np.array(concrete(raws[at], f"the shapes of {model._path}"))
+            for at in sorted(model._decisive)
+        }
+        key = types, *(value.tobytes() for value in values.values())
+        try:
+            if key not in model._functions:
+                model._functions[key] = model._build(types, values)
+            return model._functions[key]
+        except ValuesNeededError as needed:
+            if model._decisive.issuperset(needed.positions):
+                raise
+            model._decisive.update(needed.positions)
