@@ -43,8 +43,8 @@ def test_small_constants_are_exact():
 def test_large_constants_are_named_once():
     large = np.arange(100.0)
     text, weights = constants(large, large)
-    assert text.count('value = "weight0"') == 2
-    assert list(weights) == ["weight0"] and weights["weight0"] is large
+    (name,) = weights
+    assert text.count(f'value = "{name}"') == 2 and weights[name] is large
 
 
 def test_the_text_is_still_format_version_1():

@@ -1,12 +1,29 @@
 """Runs any stage in NumPy. It is the reference for every target."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
 from lamina.errors import LaminaError
 from lamina.ir.dtypes import Array
 from lamina.ir.graph import Function, Op, Region, Value
+
+Observer = Callable[[Op, Sequence[Array], Sequence[Array]], None]
+"""Takes an op that has just run, its operands and its results. It must copy what it keeps."""
+
+_observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+
+
+@contextmanager
+def observed_by(observe: Observer | None) -> Iterator[None]:
+    """Show `observe`, and no other, the ops that run in this block."""
+    token = _observer.set(observe)
+    try:
+        yield
+    finally:
+        _observer.reset(token)
 
 
 def evaluate(op: Op, operands: Sequence[Array]) -> list[Array]:
@@ -28,8 +45,12 @@ def run_region(region: Region, arguments: Sequence[Array]) -> list[Array]:
     for result in region.results:
         last_use.pop(result, None)
     arrays: dict[Value, Array] = dict(zip(region.arguments, arguments, strict=True))
+    observe = _observer.get()
     for op in region.ops:
-        results = evaluate(op, [arrays[operand] for operand in op.operands])
+        operands = [arrays[operand] for operand in op.operands]
+        results = evaluate(op, operands)
+        if observe:
+            observe(op, operands, results)
         arrays.update(zip(op.results, results, strict=True))
         for operand in op.operands:
             if last_use.get(operand) is op:
@@ -37,9 +58,14 @@ def run_region(region: Region, arguments: Sequence[Array]) -> list[Array]:
     return [arrays[result] for result in region.results]
 
 
-def run(function: Function, arguments: Sequence[Array]) -> list[Array]:
-    """Call a function: apply its updates to the arguments, and return fresh outputs."""
-    with np.errstate(all="ignore"):
+def run(
+    function: Function, arguments: Sequence[Array], observe: Observer | None = None
+) -> list[Array]:
+    """Call a function: apply its updates to the arguments, and return fresh outputs.
+
+    `observe` sees each op outside tile loops, also those of callees, branches and loop bodies.
+    """
+    with np.errstate(all="ignore"), observed_by(observe):
         results = [np.array(result, order="C") for result in run_region(function.body, arguments)]
     count = len(function.outputs)
     for position, value in zip(function.updates, results[count:], strict=True):

@@ -1,7 +1,9 @@
 """Prints a function as MLIR: `func` for functions and calls, generic form for all else."""
 
+import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,35 +12,50 @@ from lamina.ir import dtypes
 from lamina.ir.dtypes import Array, DType
 from lamina.ir.graph import Function, Op, Region, Value
 from lamina.ir.types import TensorType
+from lamina.source import Location
 
 FORMAT_VERSION = 1
 _LARGEST_INLINE_CONSTANT = 64
 
 
-def to_mlir(function: Function) -> tuple[str, dict[str, Array]]:
+class TextLine(Location):
+    """The line of an MLIR file, for an op that names no source. It is not printed."""
+
+
+def to_mlir(function: Function, stage: str = "") -> tuple[str, dict[str, Array]]:
     """The text of a function and its callees, and the large constants that the text names."""
-    printer = _Printer(function)
-    return printer.module(), dict(printer.weights.values())
+    printer = Printer(function)
+    return printer.module({"lamina.stage": stage}), printer.weights
 
 
-def _element_type(dtype: DType) -> str:
+def digest_of(array: Array) -> str:
+    """Sixteen hexadecimal digits that stand for an array's type and contents."""
+    digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+    digest.update(array.ravel().view(np.uint8).data)
+    return digest.hexdigest()[:16]
+
+
+def element_type(dtype: DType) -> str:
+    """How MLIR spells a dtype."""
     if dtype == dtypes.BOOL:
         return "i1"
     if dtype == dtypes.BFLOAT16:
         return "bf16"
     if dtype in dtypes.COMPLEXES:
-        return f"complex<{_element_type(dtypes.real_part(dtype))}>"
+        return f"complex<{element_type(dtypes.real_part(dtype))}>"
     return f"{'ui' if dtype.kind == 'u' else dtype.kind}{dtype.itemsize * 8}"
 
 
+@lru_cache(maxsize=4096)
 def _tensor_type(type: TensorType) -> str:
-    return f"tensor<{''.join(f'{size}x' for size in type.shape)}{_element_type(type.dtype)}>"
+    return f"tensor<{''.join(f'{size}x' for size in type.shape)}{element_type(type.dtype)}>"
 
 
 def _types(values: Iterable[Value]) -> str:
     return ", ".join(_tensor_type(value.type) for value in values)
 
 
+@lru_cache(maxsize=4096)
 def _string(text: str) -> str:
     plain = (
         chr(byte) if 32 <= byte < 127 and byte not in b'"\\' else f"\\{byte:02X}"
@@ -67,9 +84,24 @@ def _elements(array: Array) -> str:
     return f"[{', '.join(_elements(np.asarray(row)) for row in array)}]"
 
 
-class _Printer:
+def _location(name: str | None, location: Location | None = None) -> str:
+    is_source = location is not None and not isinstance(location, TextLine)
+    place = f"{_string(location.file)}:{location.line}:0" if location and is_source else ""
+    if name is not None:
+        place = _string(name) + (place and f"({place})")
+    return place and f" loc({place})"
+
+
+def _given(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: fact for key, fact in facts.items() if fact}
+
+
+class Printer:
+    """The text of a function and its callees."""
+
     def __init__(self, main: Function) -> None:
-        self.weights: dict[int, tuple[str, Array]] = {}
+        self.weights: dict[str, Array] = {}
+        self._weight_names: dict[int, str] = {}
         self._lines: list[str] = []
         self._names: dict[Value, str] = {}
         self._count = 0
@@ -81,18 +113,24 @@ class _Printer:
                 symbol += f"_{len(taken)}"
             taken.add(symbol)
             self._symbols[callee] = symbol
-
-    def module(self) -> str:
-        self._lines.append(f"module attributes {{lamina.version = {FORMAT_VERSION}}} {{")
         for function, symbol in self._symbols.items():
             self._function(function, symbol)
-        return "\n".join([*self._lines, "}", ""])
+
+    def module(self, facts: Mapping[str, str]) -> str:
+        """The whole text. Those of `facts` that are not empty become the module's attributes."""
+        attributes = self._attributes({"lamina.version": FORMAT_VERSION, **_given(facts)})
+        return "\n".join([f"module attributes{attributes} {{", *self._lines, "}", ""])
 
     def _function(self, function: Function, symbol: str) -> None:
         self._count = 0
         body = function.body
-        facts = {"lamina.updates": function.updates, "lamina.device": function.device}
-        attributes = self._attributes({key: fact for key, fact in facts.items() if fact})
+        facts = {
+            "lamina.updates": function.updates,
+            "lamina.device": function.device,
+            "lamina.inputs": function.input_names,
+            "lamina.outputs": function.output_names,
+        }
+        attributes = self._attributes(_given(facts))
         self._lines.append(
             f"  func.func @{symbol}({self._arguments(body)}) -> ({_types(body.results)})"
             f"{attributes and ' attributes' + attributes} {{"
@@ -106,8 +144,15 @@ class _Printer:
         defined = ", ".join(self._define(result) for result in op.results)
         head = f"{indent}{defined} = " if defined else indent
         tail = f" : ({_types(op.operands)}) -> ({_types(op.results)})"
-        if op.location:
-            tail += f" loc({_string(op.location.file)}:{op.location.line}:0)"
+        names = [result.name for result in op.results]
+        tail += _location(names[0] if len(names) == 1 else None, op.location)
+        attributes = {key: op.attrs[key] for key in op.attrs.keys() - {"regions", "callee"}}
+        if len(names) > 1 and any(name is not None for name in names):
+            attributes["lamina.names"] = names
+        value = attributes.get("value")
+        if isinstance(value, np.ndarray) and value.size > _LARGEST_INLINE_CONSTANT:
+            attributes["value"] = self._weight_name(value, names[0])
+        tail = self._attributes(attributes) + tail
         if "callee" in op.attrs:
             symbol = self._symbols[op.attrs["callee"]]
             self._lines.append(f"{head}func.call @{symbol}({self._uses(op.operands)}){tail}")
@@ -117,8 +162,7 @@ class _Printer:
             self._lines.append(f"{head}{', ' if position else ' ('}{{")
             self._region(region, indent)
             head = f"{indent}}}"
-        attributes = {key: value for key, value in op.attrs.items() if key != "regions"}
-        self._lines.append(f"{head}{')' if op.regions else ''}{self._attributes(attributes)}{tail}")
+        self._lines.append(f"{head}{')' if op.regions else ''}{tail}")
 
     def _region(self, region: Region, indent: str) -> None:
         self._lines.append(f"{indent}^bb0({self._arguments(region)}):")
@@ -139,7 +183,8 @@ class _Printer:
 
     def _arguments(self, region: Region) -> str:
         return ", ".join(
-            f"{self._define(value)}: {_tensor_type(value.type)}" for value in region.arguments
+            f"{self._define(value)}: {_tensor_type(value.type)}{_location(value.name)}"
+            for value in region.arguments
         )
 
     def _attributes(self, attributes: dict[str, Any]) -> str:
@@ -150,7 +195,7 @@ class _Printer:
         match value:
             case None:
                 return "unit"
-            case bool():
+            case bool() | np.bool_():
                 return _number(value, dtypes.BOOL)
             case int() | np.integer():
                 return str(value)
@@ -163,15 +208,19 @@ class _Printer:
             case tuple() | list():
                 return f"[{', '.join(self._attribute(item) for item in value)}]"
             case np.dtype():
-                return _element_type(value)
+                return element_type(value)
             case np.ndarray():
-                return self._constant(value)
+                type_ = _tensor_type(TensorType(value.shape, value.dtype))
+                return f"dense<{_elements(value) if value.size else ''}> : {type_}"
         # A Python callable: its name is all that text can hold.
         return _string(getattr(value, "__qualname__", type(value).__name__))
 
-    def _constant(self, array: Array) -> str:
-        if array.size > _LARGEST_INLINE_CONSTANT:
-            name, _ = self.weights.setdefault(id(array), (f"weight{len(self.weights)}", array))
-            return _string(name)
-        type = _tensor_type(TensorType(array.shape, array.dtype))
-        return f"dense<{_elements(array) if array.size else ''}> : {type}"
+    def _weight_name(self, array: Array, name: str | None) -> str:
+        """The model's name for it, or one that follows from its contents at every stage."""
+        if id(array) not in self._weight_names:
+            is_usable = name and name.isprintable() and name != "__metadata__"
+            if not name or not is_usable or name in self.weights:
+                name = f"weight_{digest_of(array)}"
+            self._weight_names[id(array)] = name
+            self.weights[name] = array
+        return self._weight_names[id(array)]

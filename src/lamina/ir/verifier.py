@@ -8,20 +8,23 @@ def verify(function: Function) -> None:
     """Raise VerificationError at the first op that breaks SSA form or its type rule."""
     for reached in function.with_callees():
         _verify_region(reached.body, reached.name)
-        _verify_updates(reached)
+        if problem := update_problem(reached):
+            raise VerificationError(problem)
 
 
-def _verify_updates(function: Function) -> None:
+def update_problem(function: Function) -> str:
+    """What is wrong with the function's updates; empty if nothing is."""
     body, updates = function.body, function.updates
     written = [body.arguments[at].type for at in set(updates) if 0 <= at < len(body.arguments)]
     if len(written) != len(updates) or len(updates) > len(body.results):
-        raise VerificationError(f"@{function.name} cannot update the arguments {updates}")
+        return f"@{function.name} cannot update the arguments {updates}"
     for position, value in zip(updates, body.results[len(function.outputs) :], strict=True):
         if body.arguments[position].type != value.type:
-            raise VerificationError(
+            return (
                 f"@{function.name} writes {value.type} to argument {position}, "
                 f"which is {body.arguments[position].type}"
             )
+    return ""
 
 
 def _verify_region(region: Region, owner: str) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lamina.errors import ShapeError
-from lamina.ir import Array, Family, Primitive, Region, Shape, TensorType, dtypes
-from lamina.ir.interpreter import run_region
+from lamina.ir import Array, Family, Primitive, Region, Shape, TensorType, Value, dtypes
+from lamina.ir.graph import users_of
+from lamina.ir.interpreter import observed_by, run_region
 from lamina.primitives.movement import window
 
 TILE_INDEX = TensorType((), dtypes.INT64)
@@ -102,8 +103,35 @@ store = Primitive(
 """Writes a tile into a buffer, at a corner found as for `load`."""
 
 
+def local_bytes_needed(region: Region) -> int:
+    """The most bytes that the tiles computed in a tile loop's region hold at one time.
+
+    Loads, constants and views cost nothing, since a cached machine reads them where they are.
+    An elementwise value with one user stays in registers. Both keep their operands alive.
+    """
+    users = users_of(region.ops)
+    needed_until: dict[Value, int] = {}
+    change = [0] * (len(region.ops) + 1)
+    for position, op in reversed(list(enumerate(region.ops))):
+        end = max([position, *(needed_until.get(result, 0) for result in op.results)])
+        family = op.primitive.family
+        is_free = family in (Family.MEMORY, Family.CREATION, Family.VIEW) or (
+            family is Family.ELEMENTWISE and len(users[op.result]) <= 1
+        )
+        size = 0 if is_free else sum(result.type.nbytes for result in op.results)
+        change[position] += size
+        change[end + 1] -= size
+        for operand in op.operands:
+            needed_until[operand] = max(needed_until.get(operand, 0), end if is_free else position)
+    return max(itertools.accumulate(change))
+
+
 def _infer_tile_loop(
-    *buffers: TensorType, regions: Sequence[Region], grids: Sequence[Shape], parallel: bool
+    *buffers: TensorType,
+    regions: Sequence[Region],
+    grids: Sequence[Shape],
+    parallel: bool,
+    local_bytes: int | None = None,
 ) -> tuple[()]:
     for region, grid in zip(regions, grids, strict=True):
         if region.argument_types != (*[TILE_INDEX] * len(grid), *buffers) or region.results:
@@ -112,11 +140,16 @@ def _infer_tile_loop(
 
 
 def _tile_loop(
-    *buffers: Array, regions: Sequence[Region], grids: Sequence[Shape], parallel: bool
+    *buffers: Array,
+    regions: Sequence[Region],
+    grids: Sequence[Shape],
+    parallel: bool,
+    local_bytes: int | None = None,
 ) -> tuple[()]:
-    for region, grid in zip(regions, grids, strict=True):
-        for indices in itertools.product(*map(range, grid)):
-            run_region(region, [*(np.array(index, np.int64) for index in indices), *buffers])
+    with observed_by(None):
+        for region, grid in zip(regions, grids, strict=True):
+            for indices in itertools.product(*map(range, grid)):
+                run_region(region, [*(np.array(index, np.int64) for index in indices), *buffers])
     return ()
 
 
@@ -126,5 +159,6 @@ tile_loop = Primitive(
 """A layer group: runs each region once for every point of its grid, in any order.
 
 Tiles at an edge have other shapes than those inside, so they have regions of their own.
-`parallel` says whether there is enough work to share among cores.
+`parallel` says whether there is enough work to share among cores. `local_bytes`, if given, is
+the most that `local_bytes_needed` may be for any region.
 """

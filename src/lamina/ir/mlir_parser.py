@@ -1,0 +1,197 @@
+"""xDSL's parser, adapted to MLIR as upstream prints it and to text that may be damaged."""
+
+import bisect
+import math
+import re
+from typing import Any
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects import builtin, func
+from xdsl.ir import Attribute, Operation
+from xdsl.parser import Parser, ParserState
+from xdsl.utils.lexer import Input, Token
+from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
+
+from lamina.ir import dtypes
+from lamina.ir.dtypes import Array, DType
+from lamina.ir.printer import element_type
+
+LINE = "lamina_line"
+"""The field of an op that holds its line in the text."""
+LARGEST_EXPANSION = 2**28
+"""How many bytes all aliases and repeated elements of a text may stand for."""
+DTYPES = {element_type(dtype): dtype for dtype in dtypes.ALL} | {
+    f"s{element_type(dtype)}": dtype for dtype in dtypes.SIGNED
+}
+
+_LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\b)", re.MULTILINE)
+_PLAIN_TENSOR = re.compile(r"tensor<\w+>")
+
+
+class _Lexer(MLIRLexer):
+    # Possessive, since xDSL's own takes exponential time on a string that is cut short.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\["nt\\]|\\[0-9A-Fa-f]{2})*+"')
+
+    def _lex_string_literal(self, start_pos: int) -> MLIRToken:
+        """Escaped UTF-8 is text too, where xDSL sees bytes."""
+        return Token(MLIRTokenKind.STRING_LIT, super()._lex_string_literal(start_pos).span)
+
+
+class _Scopes(dict[str, Any]):
+    """SSA names. xDSL copies them all at each region, which takes quadratic time."""
+
+    def copy(self) -> Any:
+        return len(self)
+
+    def restore(self, count: int) -> None:
+        while len(self) > count:
+            self.popitem()
+
+
+class TextParser(Parser):
+    """Notes each op's line, and reads location aliases that are defined after their use."""
+
+    def __init__(self, text: str) -> None:
+        context = Context(allow_unregistered=True)
+        context.load_dialect(builtin.Builtin)
+        context.load_dialect(func.Func)
+        self._scopes = _Scopes()
+        super().__init__(context, "")
+        self._text = text
+        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
+        self._location_starts = {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(text)}
+        self._locations: dict[str, Attribute] = {}
+        self._tensors: dict[str, Any] = {}
+        self._alias_sizes: dict[str, int] = {}
+        self._expansion = 0
+
+    def parse_text(self) -> builtin.ModuleOp:
+        self._resume_from(ParserState(_Lexer(Input(self._text, ""))))
+        return self.parse_module()
+
+    def line_and_column(self, position: int) -> tuple[int, int]:
+        line = bisect.bisect_right(self._line_starts, position)
+        return line, position - self._line_starts[line - 1] + 1
+
+    @property
+    def ssa_values(self) -> Any:
+        return self._scopes
+
+    @ssa_values.setter
+    def ssa_values(self, saved: Any) -> None:
+        self._scopes.restore(saved or 0)
+
+    def parse_operation(self) -> Operation:
+        line, _ = self.line_and_column(self.pos)
+        op = super().parse_operation()
+        setattr(op, LINE, line)
+        return op
+
+    def _expand(self, size: int) -> None:
+        self._expansion += size
+        if self._expansion > LARGEST_EXPANSION:
+            self.raise_error(
+                f"aliases and repeated elements stand for more than {LARGEST_EXPANSION} bytes"
+            )
+
+    def _parse_alias_def(self) -> None:
+        name, before = self._current_token.text, self.pos + self._expansion
+        super()._parse_alias_def()  # type: ignore[no-untyped-call]
+        if name not in self._location_starts:
+            # Writing a value out in Python costs far more than a byte for each character.
+            self._alias_sizes[name] = 16 + self.pos + self._expansion - before
+
+    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
+        name = f"{'!' if is_type else '#'}{attr_or_dialect_name}"
+        if name in self._location_starts:
+            return self._aliased_location(name)
+        self._expand(self._alias_sizes.get(name, 0))
+        return super()._parse_extended_type_or_attribute(attr_or_dialect_name, is_type)
+
+    def _aliased_location(self, name: str) -> Attribute:
+        if name not in self._locations:
+            here = self.pos
+            self._resume_from(self._location_starts[name])
+            self._locations[name] = self.parse_attribute()
+            self._resume_from(here)
+        return self._locations[name]
+
+    def _parse_optional_builtin_type(self) -> Any:
+        """Reads each spelling of a tensor type once: types are most of a text."""
+        match = _PLAIN_TENSOR.match(self._text, self.pos)
+        if match is None:
+            return super()._parse_optional_builtin_type()
+        if match[0] in self._tensors:
+            self._resume_from(match.end())
+        else:
+            self._tensors[match[0]] = super()._parse_optional_builtin_type()
+        return self._tensors[match[0]]
+
+    def _parse_builtin_dense_attr(self) -> Any:
+        """Keeps every bit. xDSL would read the infinity 0x7F800000 as 2139095040.0."""
+        start = self.pos
+        self.parse_punctuation("<", " in a dense attribute")
+        digits = self.parse_optional_str_literal()
+        is_listed = digits is None and self._current_token.kind != MLIRTokenKind.GREATER
+        elements: list[Any]
+        elements, listed_shape = self._parse_tensor_literal() if is_listed else ([], [])
+        self.parse_punctuation(">", " in a dense attribute")
+        self.parse_punctuation(":", " in a dense attribute")
+        type = self._parse_dense_literal_type()
+        shape, dtype = list(type.get_shape()), DTYPES.get(str(type.element_type))
+        if dtype is None:
+            self.raise_error(f"Lamina has no element type {type.element_type}", start)
+        try:
+            if digits is None:
+                flat = _numbers(elements, dtype)
+            else:
+                flat = _from_hexadecimal(digits, dtype, math.prod(shape))
+        except (ValueError, OverflowError) as error:
+            self.raise_error(f"these are not elements of {type}: {error}", start)
+        if flat.size == 1 and not listed_shape:
+            self._expand(math.prod(shape) * dtype.itemsize)
+            flat = flat.repeat(math.prod(shape))
+        if flat.size != math.prod(shape) or (flat.size and listed_shape not in ([], shape)):
+            self.raise_error(f"elements of shape {listed_shape} do not fill {type}", start)
+        return builtin.DenseIntOrFPElementsAttr(type, builtin.BytesAttr(flat.tobytes()))
+
+    def _parse_tensor_literal_element(self) -> Any:
+        """The words of a number, or of the two parts of a complex one."""
+        if self._current_token.kind == MLIRTokenKind.L_PAREN:
+            return self.parse_comma_separated_list(self.Delimiter.PAREN, self._parse_word)
+        return [self._parse_word()]
+
+    def _parse_word(self) -> str:
+        sign = self.parse_optional_punctuation("-") or ""
+        return sign + self._consume_token().text
+
+
+def _from_hexadecimal(digits: str, dtype: DType, count: int) -> Array:
+    data = bytes.fromhex(digits.removeprefix("0x"))
+    if dtype != dtypes.BOOL:
+        return np.frombuffer(data, dtype)
+    bytes_ = np.frombuffer(data, np.uint8)
+    if len(data) == count or (len(data) == 1 and count > 8):
+        return bytes_.astype(np.bool_)
+    return np.unpackbits(bytes_, bitorder="little")[:count].astype(np.bool_)
+
+
+def _numbers(elements: list[list[str]], dtype: DType) -> Array:
+    part = dtypes.real_part(dtype)
+    if any(len(words) != dtype.itemsize // part.itemsize for words in elements):
+        raise ValueError("a complex number, and no other, is a pair")
+    numbers = [_number(word, part) for words in elements for word in words]
+    return np.frombuffer(b"".join(number.tobytes() for number in numbers), dtype)
+
+
+def _number(word: str, dtype: DType) -> Array:
+    if dtype == dtypes.BOOL:
+        return np.array(("false", "true", "0", "1").index(word) % 2, dtype)
+    is_hexadecimal = "0x" in word
+    if dtype in dtypes.INTEGERS:
+        return np.array(int(word, 16 if is_hexadecimal else 10), dtype)
+    if is_hexadecimal:
+        return np.array(int(word, 16), f"u{dtype.itemsize}").view(dtype)
+    with np.errstate(over="ignore"):
+        return np.array(float(word)).astype(dtype)
