@@ -1,6 +1,8 @@
 """Runs the passes in order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from lamina.compiler.groups import form_layer_groups
 from lamina.compiler.planning import plan_addresses
@@ -8,6 +10,8 @@ from lamina.compiler.simplify import simplify
 from lamina.compiler.subnets import divide_subnets
 from lamina.compiler.target import Executable, Target
 from lamina.ir import Function
+
+Pass = Callable[[Function], Function]
 
 
 @dataclass(frozen=True)
@@ -18,18 +22,22 @@ class Compiled:
     executable: Executable
 
 
+def passes_for(target: Target) -> dict[str, Pass]:
+    """The passes in order, each by the name of the stage that it makes."""
+    return {
+        "simplified": simplify,
+        "subnets": partial(divide_subnets, target=target),
+        "groups": partial(form_layer_groups, hardware=target.hardware),
+        "planned": plan_addresses,
+    }
+
+
 def run_passes(graph: Function, target: Target) -> dict[str, Function]:
     """The program at every stage, in order."""
-    simplified = simplify(graph)
-    subnets = divide_subnets(simplified, target)
-    groups = form_layer_groups(subnets, target.hardware)
-    return {
-        "graph": graph,
-        "simplified": simplified,
-        "subnets": subnets,
-        "groups": groups,
-        "planned": plan_addresses(groups),
-    }
+    stages, function = {"graph": graph}, graph
+    for name, rewrite in passes_for(target).items():
+        stages[name] = function = rewrite(function)
+    return stages
 
 
 def compile_for(graph: Function, target: Target) -> Compiled:

@@ -6,8 +6,10 @@ its caller, with its regions divided in turn.
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from lamina import primitives
+from lamina.compiler.copying import copy_argument, copy_op
 from lamina.compiler.target import Target
 from lamina.ir import Function, Op, Region, Value
 
@@ -18,7 +20,7 @@ _MIXED = ""
 def divide_subnets(function: Function, target: Target) -> Function:
     """A function that only calls subnets, apart from control flow that spans devices."""
     body = _divide(function.body, target, itertools.count())
-    return Function(function.name, body, function.updates, target.name)
+    return replace(function, body=body, device=target.name)
 
 
 def _device(op: Op, target: Target) -> str:
@@ -68,12 +70,12 @@ class _Copy:
                 self.add(value.op)
             else:
                 self.inputs.append(value)
-                self._new[value] = self.region.add_argument(value.type)
+                self._new[value] = copy_argument(self.region, value)
         return self._new[value]
 
     def add(self, op: Op, **changed: object) -> None:
         operands = [self.name(operand) for operand in op.operands]
-        new = self.region.append(op.primitive, operands, {**op.attrs, **changed}, op.location)
+        new = copy_op(self.region, op, operands, **changed)
         self._new.update(zip(op.results, new.results, strict=True))
 
     def call(self, ops: Sequence[Op], results: Sequence[Value], name: str, device: str) -> None:
@@ -84,4 +86,6 @@ class _Copy:
         attrs = {"callee": Function(name, callee.region, device=device)}
         operands = [self.name(value) for value in callee.inputs]
         call = self.region.append(primitives.call, operands, attrs, ops[0].location)
-        self._new.update(zip(results, call.results, strict=True))
+        for value, returned in zip(results, call.results, strict=True):
+            returned.name = value.name
+            self._new[value] = returned

@@ -1,8 +1,10 @@
 """The `groups` stage: every op that computes becomes part of a loop over tiles."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lamina import primitives
+from lamina.compiler.copying import copy_argument, copy_op
 from lamina.compiler.groups.clusters import form_groups
 from lamina.compiler.groups.group import Group
 from lamina.compiler.groups.recompute import with_cheap_values_recomputed
@@ -22,8 +24,7 @@ def form_layer_groups(function: Function, hardware: Hardware) -> Function:
 def _function(function: Function, search: TilingSearch) -> Function:
     if function.device == HOST:
         return function
-    body = _Writer(search).region_for(function.body)
-    return Function(function.name, body, function.updates, function.device)
+    return replace(function, body=_Writer(search).region_for(function.body))
 
 
 class _Writer:
@@ -36,7 +37,7 @@ class _Writer:
 
     def region_for(self, source: Region) -> Region:
         source = with_private_views(with_cheap_values_recomputed(source))
-        self._new |= {x: self._region.add_argument(x.type) for x in source.arguments}
+        self._new |= {x: copy_argument(self._region, x) for x in source.arguments}
         for unit in form_groups(source, self._search):
             if isinstance(unit, Op):
                 self._copy(unit)
@@ -52,7 +53,7 @@ class _Writer:
         if "callee" in attrs:
             attrs["callee"] = _function(attrs["callee"], self._search)
         operands = [self._new[operand] for operand in op.operands]
-        new = self._region.append(op.primitive, operands, attrs, op.location)
+        new = copy_op(self._region, op, operands, **attrs)
         self._new.update(zip(op.results, new.results, strict=True))
 
     def _group(self, group: Group, may_split_sums: bool = True) -> None:
@@ -72,6 +73,7 @@ class _Writer:
         self._region.append(primitives.tile_loop, operands, attrs, location)
         for value, output in zip(group.outputs, outputs, strict=True):
             self._new[value] = output if output.type == value.type else self._combine(value, output)
+            self._new[value].name = value.name
 
     def _combine(self, value: Value, partials: Value) -> Value:
         """Finish a reduction whose tiles each left a partial result."""

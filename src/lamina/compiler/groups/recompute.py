@@ -7,6 +7,7 @@ half a dozen. Only that tensor needs to be stored.
 from collections.abc import Iterator
 
 from lamina import primitives
+from lamina.compiler.copying import copy_argument, copy_op
 from lamina.compiler.groups.cost import SIMPLE_OP, cycles_per_vector
 from lamina.compiler.simplify.dead_code import without_dead_code
 from lamina.ir import Family, Op, Region, Value
@@ -24,7 +25,7 @@ def with_cheap_values_recomputed(source: Region) -> Region:
     # For each cheap value: the one large tensor that it is a function of, and by how many ops.
     roots: dict[Value, tuple[Value, int]] = {}
     region = Region()
-    new = {argument: region.add_argument(argument.type) for argument in source.arguments}
+    new = {argument: copy_argument(region, argument) for argument in source.arguments}
     again: dict[tuple[Value, int], Value] = {}
 
     def name(value: Value, epoch: int) -> Value:
@@ -36,7 +37,7 @@ def with_cheap_values_recomputed(source: Region) -> Region:
 
     def copy(op: Op, epoch: int) -> Op:
         operands = [name(operand, epoch) for operand in op.operands]
-        return region.append(op.primitive, operands, op.attrs, op.location)
+        return copy_op(region, op, operands)
 
     for op in source.ops:
         new.update(zip(op.results, copy(op, epochs[op]).results, strict=True))

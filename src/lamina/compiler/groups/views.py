@@ -3,6 +3,7 @@
 from collections import Counter
 
 from lamina import primitives
+from lamina.compiler.copying import copy_argument, copy_op
 from lamina.compiler.simplify.movement import may_copy, turns_rows
 from lamina.ir import Family, Op, Region, Value
 
@@ -24,17 +25,15 @@ def is_free(op: Op) -> bool:
 def with_private_views(source: Region) -> Region:
     """An equal region in which each free op has one user, so that it can join that user's group."""
     region = Region()
-    new = {argument: region.add_argument(argument.type) for argument in source.arguments}
+    new = {argument: copy_argument(region, argument) for argument in source.arguments}
     chain_length: dict[Value, int] = {}
     products = Counter(op.operands[1] for op in source.ops if op.primitive is primitives.matmul)
 
     def copy(op: Op) -> Op:
         if op.regions:  # A loop overwrites its operands, so even equal ones are better apart.
-            return region.append(op.primitive, map(name, op.operands), op.attrs, op.location)
+            return copy_op(region, op, map(name, op.operands))
         made = {x: name(x) for x in dict.fromkeys(op.operands)}
-        return region.append(
-            op.primitive, map(made.__getitem__, op.operands), op.attrs, op.location
-        )
+        return copy_op(region, op, map(made.__getitem__, op.operands))
 
     def name(value: Value) -> Value:
         return copy(value.op).result if value.op and value in chain_length else new[value]

@@ -3,11 +3,12 @@
 All writes are explicit, so the interpreter runs it on the same addresses as the target does.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 
 from lamina import primitives
 from lamina.compiler.arena import Lifetime, assign_offsets
-from lamina.compiler.planning.storage import Block, Copy, Kind, Place, Planner, Step, Steps
+from lamina.compiler.planning.storage import Block, Copy, Kind, Label, Place, Planner, Step, Steps
 from lamina.ir import Function, Region, TensorType, Value, dtypes
 
 
@@ -27,11 +28,13 @@ def plan_addresses(function: Function) -> Function:
     writer = _Writer(arena, dict(zip(temporaries, offsets, strict=True)))
     region = writer.region
     writer.bases |= {block: region.add_argument(block.type) for block in arguments}
+    for source, argument in zip(function.body.arguments, region.arguments, strict=True):
+        argument.name = source.name
     for block in [*outputs, arena]:
         writer.bases[block] = region.append(primitives.allocate, [], {"type": block.type}).result
     writer.write(steps)
     region.results = [writer.bases[block] for block in outputs]
-    return Function(function.name, region, device=function.device)
+    return replace(function, body=region, updates=())
 
 
 class _Writer:
@@ -47,6 +50,8 @@ class _Writer:
         for step in steps.steps:
             if isinstance(step, Copy):
                 self.region.append(primitives.copy, map(self._view, step), {})
+            elif isinstance(step, Label):
+                self._label(*step)
             elif step.regions:
                 self._control(step)
             else:
@@ -59,6 +64,11 @@ class _Writer:
                         primitives.copy, [result, self._view(place)], {}, op.location
                     )
         self.region.results = [self._view(place) for place in steps.results]
+
+    def _label(self, place: Place, name: str) -> None:
+        """A buffer holds many values in turn, so each name goes to a view of its own."""
+        attrs = {"shape": place.type.shape}
+        self.region.append(primitives.reshape, [self._view(place)], attrs).result.name = name
 
     def _view(self, place: Place) -> Value:
         block, type = place.block.final, place.type
@@ -99,7 +109,11 @@ class _Writer:
 def _touched(steps: Steps) -> Iterator[Block]:
     yield from (place.block.final for place in steps.results)
     for step in steps.steps:
-        places: Sequence[Place] = step if isinstance(step, Copy) else step.operands + step.results
-        yield from (place.block.final for place in places)
-        for inner in () if isinstance(step, Copy) else step.regions:
-            yield from _touched(inner)
+        if isinstance(step, Copy):
+            yield from (place.block.final for place in step)
+        elif isinstance(step, Step):
+            yield from (place.block.final for place in step.operands + step.results)
+            for inner in step.regions:
+                yield from _touched(inner)
+        else:
+            yield step.place.block.final

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from lamina import primitives
+from lamina.compiler.copying import copy_op
 from lamina.compiler.subnets import HOST
 from lamina.ir import Op, Region, Value
 
@@ -19,7 +20,7 @@ def with_subnets_inlined(source: Region) -> Region:
             if callee and callee.device != HOST:
                 results = inline(callee.body, operands)
             else:
-                results = list(region.append(op.primitive, operands, op.attrs, op.location).results)
+                results = list(copy_op(region, op, operands).results)
             new.update(zip(op.results, results, strict=True))
         return [new[result] for result in body.results]
 

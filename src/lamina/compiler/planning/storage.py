@@ -70,11 +70,18 @@ class Step(NamedTuple):
     regions: Sequence[Steps] = ()
 
 
+class Label(NamedTuple):
+    """At this point, a place holds the value of this name. Later it may hold others."""
+
+    place: Place
+    name: str
+
+
 @dataclass
 class Steps:
     """The planned form of a region."""
 
-    steps: list[Step | Copy] = field(default_factory=list)
+    steps: list[Step | Copy | Label] = field(default_factory=list)
     results: list[Place] = field(default_factory=list)
 
 
@@ -162,7 +169,8 @@ class _RegionPlan:
             return
         if op.primitive in (primitives.allocate, primitives.reshape):
             return
-        self._choose_blocks(written_by(op))
+        written = written_by(op)
+        self._choose_blocks(written)
         operands, results = [*map(self._place, op.operands)], [*map(self._place, op.results)]
         blocks = [place.block for place in operands + results]
         step = Step(op, operands, results)
@@ -180,6 +188,7 @@ class _RegionPlan:
             step = Step(op, operands[:1], [], branches)
         self._planner.touch(blocks)
         self._steps.steps.append(step)
+        self._steps.steps += [Label(self._place(x), x.name) for x in written if x.name is not None]
 
     def _choose_blocks(self, written: list[Value]) -> None:
         taken = {self._pledged.get(value) for value in written}

@@ -3,6 +3,8 @@
 Afterwards no op computes on an empty tensor, and loops do no invariant work.
 """
 
+from dataclasses import replace
+
 from lamina.compiler.simplify.dead_code import without_dead_code
 from lamina.compiler.simplify.scope import Scope
 from lamina.ir import Function
@@ -13,4 +15,4 @@ def simplify(function: Function) -> Function:
     scope = Scope()
     arguments = [scope.add_argument(type) for type in function.body.argument_types]
     scope.finish(scope.inline(function.body, arguments))
-    return Function(function.name, without_dead_code(scope.region), function.updates)
+    return replace(function, body=without_dead_code(scope.region))

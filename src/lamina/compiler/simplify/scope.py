@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lamina import primitives
-from lamina.compiler.simplify import algebra, decompose, movement
+from lamina.compiler.simplify import algebra, decompose, layouts, movement, windows
 from lamina.compiler.simplify.emitter import Body, Emitter, constant_of, number_of
 from lamina.errors import LaminaError
 from lamina.ir import Attributes, Family, Op, Primitive, Region, TensorType, Value
@@ -30,6 +30,8 @@ class Scope(Emitter):
         self._own: set[Value] = set()
         self._captured: dict[Value, Value] = {}
         self._known: dict[Hashable, Value] = {}
+        self._heirs: dict[Value, Value] = parent._heirs if parent else {}
+        """For each named value that has been inlined, what it first became."""
 
     def add_argument(self, type: TensorType) -> Value:
         self._own.add(self.region.add_argument(type))
@@ -41,12 +43,26 @@ class Scope(Emitter):
     def inline(self, region: Region, arguments: Sequence[Value]) -> list[Value]:
         outer_location = self.location
         new = dict(zip(region.arguments, arguments, strict=True))
+        self._pass_names_on(region.arguments, arguments)
         for op in region.ops:
             self.location = op.location or outer_location
             results = self._emit_all(op, [new[operand] for operand in op.operands])
             new.update(zip(op.results, results, strict=True))
+            self._pass_names_on(op.results, results)
         self.location = outer_location
         return [new[result] for result in region.results]
+
+    def _pass_names_on(self, sources: Sequence[Value], made: Sequence[Value]) -> None:
+        """Merged values keep the first name. A value that is inlined twice has none to give."""
+        for source, value in zip(sources, made, strict=True):
+            if source.name is None:
+                continue
+            heir = self._heirs.get(source)
+            if heir is None:
+                self._heirs[source] = value
+                value.name = source.name if value.name is None else value.name
+            elif heir is not value and heir.name == source.name:
+                heir.name = None
 
     def _emit_all(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         primitive = op.primitive
@@ -188,10 +204,20 @@ def _fold(emitter: Emitter, op: Op) -> Value | None:
 
 
 _RULES = {
-    Family.ELEMENTWISE: (algebra.sink_broadcasts, algebra.apply_identities),
-    Family.VIEW: (movement.simplify_view,),
-    Family.ASSEMBLY: (movement.simplify_assembly,),
+    Family.ELEMENTWISE: (
+        algebra.sink_broadcasts,
+        algebra.apply_identities,
+        layouts.sink_transposes,
+    ),
+    Family.VIEW: (movement.simplify_view, layouts.sink_transposes),
+    Family.ASSEMBLY: (movement.simplify_assembly, layouts.sink_transposes),
     Family.INDEXING: (movement.simplify_indexing,),
-    Family.REDUCTION: (algebra.drop_trivial_reduction, decompose.widen_halves, decompose.position),
+    Family.REDUCTION: (
+        algebra.drop_trivial_reduction,
+        decompose.widen_halves,
+        decompose.position,
+        layouts.reduce_channels_last,
+    ),
+    Family.WINDOW: (windows.lower_windows,),
     Family.CONTRACTION: (algebra.drop_trivial_product, decompose.widen_halves),
 }
