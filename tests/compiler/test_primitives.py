@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+from compiler.window_references import WINDOW_REFERENCES
 from stage_checks import assert_close, check_stages, host_target, wide_target
 
 from lamina import primitives
@@ -94,6 +95,7 @@ REFERENCES = {
     "cumsum": lambda x, axis: np.cumsum(_wide(x), axis),
     "cumprod": lambda x, axis: np.cumprod(_wide(x), axis),
     "matmul": lambda a, b: _wide(a) @ _wide(b),
+    **WINDOW_REFERENCES,
 }
 
 
@@ -112,6 +114,8 @@ def _data(generator, shape, dtype, special):
 
 def _cases(primitive, allowed):
     generator = np.random.default_rng(0)
+    if primitive.family is Family.WINDOW:  # They become primitives that are tried on every dtype.
+        allowed = allowed & {dtypes.FLOAT16, dtypes.FLOAT32, dtypes.UINT8}
     for dtype in sorted(primitive.dtypes & allowed, key=str):
         for sample in primitive.samples():
             for special in {False, dtype in dtypes.FLOATS}:
@@ -119,6 +123,8 @@ def _cases(primitive, allowed):
                     each if isinstance(each, np.ndarray) else _data(generator, each, dtype, special)
                     for each in sample.operands
                 ]
+                if primitive is primitives.conv_transpose:
+                    arrays[1] = _data(generator, sample.operands[1], dtype, special=False)
                 yield arrays, sample.attrs
 
 

@@ -2,14 +2,14 @@
 
 import weakref
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lamina import primitives
 from lamina.core import context
-from lamina.ir import Array, Function, Primitive, Region, TensorType, dtypes
+from lamina.ir import Array, Family, Function, Primitive, Region, TensorType, dtypes
 
 if TYPE_CHECKING:
     from lamina.compiler.pipeline import Compiled
@@ -38,17 +38,22 @@ def _call(*operands: Array, callee: Function) -> list[Array]:
     return list(executable.run(*operands))
 
 
-@lru_cache(maxsize=256)
-def _one_op(primitive: Primitive, type: TensorType) -> Function:
+@lru_cache(maxsize=1024)
+def _one_op(primitive: Primitive, *types: TensorType, **attrs: Any) -> Function:
     body = Region()
-    body.results += body.append(primitive, [body.add_argument(type)], {}).results
+    body.results += body.append(primitive, [*map(body.add_argument, types)], attrs).results
     return Function(primitive.name, body)
+
+
+def _natively(primitive: Primitive, *operands: Array, **attrs: Any) -> Array:
+    types = [TensorType(x.shape, x.dtype) for x in operands]
+    return _call(*operands, callee=_one_op(primitive, *types, **attrs))[0]
 
 
 def _erf(x: Array) -> Any:
     if x.size <= _LARGEST_INTERPRETED_ERF:
         return primitives.erf.evaluate(x)
-    return _call(x, callee=_one_op(primitives.erf, TensorType(x.shape, x.dtype)))[0]
+    return _natively(primitives.erf, x)
 
 
 def _exp(x: Array) -> Any:
@@ -61,4 +66,9 @@ NATIVE_IN_EAGER_MODE: dict[Primitive, Callable[..., Any]] = {
     primitives.call: _call,
     primitives.erf: _erf,
     primitives.exp: _exp,
+    **{
+        each: partial(_natively, each)
+        for each in primitives.all_primitives()
+        if each.family is Family.WINDOW
+    },
 }

@@ -23,6 +23,8 @@ class Family(Enum):
     INDEXING = "indexing"
     REDUCTION = "reduction"
     CONTRACTION = "contraction"
+    WINDOW = "window"
+    """Convolution and pooling. `simplify` turns them into views, products and reductions."""
     CONTROL = "control"
     HOST = "host"
     """No target generates code for it: it runs in a host subnet."""

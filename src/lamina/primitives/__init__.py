@@ -2,6 +2,7 @@
 
 from lamina.ir import Primitive
 from lamina.primitives.control import call, cond, host_call, scan, while_loop
+from lamina.primitives.convolution import conv, conv_transpose, conv_weight
 from lamina.primitives.creation import constant, iota
 from lamina.primitives.elementwise import (
     absolute,
@@ -79,6 +80,7 @@ from lamina.primitives.movement import (
     transpose,
     update_slice,
 )
+from lamina.primitives.pooling import max_pool, max_pool_take, max_unpool, sum_pool, sum_unpool
 from lamina.primitives.reduction import (
     argmax,
     argmin,
@@ -90,6 +92,7 @@ from lamina.primitives.reduction import (
     reduce_prod,
     reduce_sum,
 )
+from lamina.primitives.windows import windows
 
 __all__ = [
     "absolute",
@@ -120,6 +123,9 @@ __all__ = [
     "cond",
     "conjugate",
     "constant",
+    "conv",
+    "conv_transpose",
+    "conv_weight",
     "convert",
     "copy",
     "copysign",
@@ -156,6 +162,9 @@ __all__ = [
     "log10",
     "logistic",
     "matmul",
+    "max_pool",
+    "max_pool_take",
+    "max_unpool",
     "maximum",
     "minimum",
     "multiply",
@@ -187,6 +196,8 @@ __all__ = [
     "stop_gradient",
     "store",
     "subtract",
+    "sum_pool",
+    "sum_unpool",
     "svd",
     "tan",
     "tanh",
@@ -195,6 +206,7 @@ __all__ = [
     "trunc",
     "update_slice",
     "while_loop",
+    "windows",
     "wrap_index",
 ]
 

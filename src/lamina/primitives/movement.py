@@ -229,6 +229,10 @@ def view_layout(
     """
     if primitive is reshape:
         return 0, reshaped_strides(operand.shape, strides, attrs["shape"])
+    if "dilation" in attrs:  # Windows, where one axis follows two.
+        axis = attrs["axis"]
+        moves = strides[axis] * attrs["stride"], strides[axis] * attrs["dilation"]
+        return 0, (*strides[:axis], *moves, *strides[axis + 1 :])
     assert primitive.index_map is not None
     (accesses,) = primitive.index_map(operand, **attrs).operands
     offset, result = 0, [0] * len(attrs.get("shape", strides))

@@ -66,6 +66,7 @@ class Extents:
                 continue
             ratio = abs(access.stride) / access.divisor
             low, high = access.offset + ratio * user.low, access.offset + ratio * user.high
+            high += max(access.width - abs(access.stride), 0)
             extent = Extent(operand.shape[axis], grid_axis, user.scale * ratio, low, high)
             producer = group.producer.get(operand)
             if producer is None:

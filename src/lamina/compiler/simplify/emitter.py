@@ -37,6 +37,20 @@ class Emitter(ABC):
     def reshape(self, value: Value, shape: Shape) -> Value:
         return self.emit(primitives.reshape, value, shape=shape)
 
+    def transpose(self, value: Value, order: Shape) -> Value:
+        """Axes may count from the end."""
+        permutation = tuple(axis % len(order) for axis in order)
+        return self.emit(primitives.transpose, value, permutation=permutation)
+
+    def take(self, value: Value, ranges: Sequence[range]) -> Value:
+        return self.emit(
+            primitives.slice,
+            value,
+            starts=tuple(each.start for each in ranges),
+            sizes=tuple(map(len, ranges)),
+            steps=tuple(each.step if len(each) > 1 else 1 for each in ranges),
+        )
+
     def convert(self, value: Value, dtype: DType) -> Value:
         return self.emit(primitives.convert, value, dtype=dtype)
 

@@ -8,12 +8,17 @@ from lamina.primitives.movement import view_layout
 
 
 def may_copy(op: Op) -> bool:
-    """Whether a view op is a reshape that no strides over the underlying tensor can express."""
+    """Whether a view op is a reshape that no strides over the underlying tensor can express.
+
+    One of windows does not count: a product reads those in place, and they are too large to store.
+    """
     if op.primitive is not primitives.reshape:
         return False
     chain = [op]
     while (inner := chain[-1].operands[0].op) and inner.primitive.family is Family.VIEW:
         chain.append(inner)
+    if any(view.primitive is primitives.windows for view in chain):
+        return False
     strides: Shape | None = None
     for view in reversed(chain):
         source = view.operands[0].type
@@ -40,6 +45,8 @@ def simplify_view(emitter: Emitter, op: Op) -> Value | None:
         return _transpose(emitter, op, x)
     if op.primitive is primitives.slice:
         return _slice(emitter, op, x)
+    if op.primitive is primitives.windows:
+        return _windows(emitter, op, x)
     if x.shape == op.result.shape:
         return x
     if op.primitive is primitives.broadcast and x.type.size == op.result.type.size:
@@ -60,19 +67,21 @@ def _transpose(emitter: Emitter, op: Op, x: Value) -> Value | None:
     return emitter.emit(primitives.transpose, inner.operands[0], permutation=joined)
 
 
+def _windows(emitter: Emitter, op: Op, x: Value) -> Value | None:
+    """A window of one tap, or one with a single place, is a slice."""
+    axis = op.attrs["axis"]
+    places, taps = op.result.shape[axis : axis + 2]
+    if min(places, taps) > 1:
+        return None
+    step = op.attrs["stride" if taps == 1 else "dilation"]
+    ranges = [range(size) for size in x.shape]
+    ranges[axis] = range(0, places * taps * step, step)
+    return emitter.reshape(emitter.take(x, ranges), op.result.shape)
+
+
 def _ranges(op: Op, sizes: Shape) -> list[range]:
     window = zip(op.attrs["starts"], sizes, op.attrs["steps"], strict=True)
     return [range(start, start + size * step, step) for start, size, step in window]
-
-
-def _take(emitter: Emitter, x: Value, ranges: list[range]) -> Value:
-    return emitter.emit(
-        primitives.slice,
-        x,
-        starts=tuple(each.start for each in ranges),
-        sizes=tuple(map(len, ranges)),
-        steps=tuple(each.step if len(each) > 1 else 1 for each in ranges),
-    )
 
 
 def _slice(emitter: Emitter, op: Op, x: Value) -> Value | None:
@@ -82,7 +91,7 @@ def _slice(emitter: Emitter, op: Op, x: Value) -> Value | None:
     if inner := made_by(x, primitives.slice):
         pairs = zip(_ranges(inner, x.shape), wanted, strict=True)
         joined = [_compose(outer, each) for outer, each in pairs]
-        return _take(emitter, inner.operands[0], joined)
+        return emitter.take(inner.operands[0], joined)
     update = made_by(x, primitives.update_slice)
     if update and _ranges(update, update.operands[1].shape) == wanted:
         return update.operands[1]
@@ -92,7 +101,7 @@ def _slice(emitter: Emitter, op: Op, x: Value) -> Value | None:
         for piece in joining.operands:
             if all(0 <= end - start < piece.shape[axis] for end in (along[0], along[-1])):
                 wanted[axis] = range(along.start - start, along.stop - start, along.step)
-                return _take(emitter, piece, wanted)
+                return emitter.take(piece, wanted)
             start += piece.shape[axis]
     return None
 
@@ -132,4 +141,4 @@ def simplify_indexing(emitter: Emitter, op: Op) -> Value | None:
         return None
     ranges = [range(size) for size in x.shape]
     ranges[axis] = range(index, index + 1)
-    return emitter.reshape(_take(emitter, x, ranges), op.result.shape)
+    return emitter.reshape(emitter.take(x, ranges), op.result.shape)

@@ -15,6 +15,7 @@ from lamina.core.dispatch import Raw, bind
 from lamina.ir import Primitive, Shape, TensorType, dtypes
 from lamina.primitives.movement import inverse_permutation
 from lamina.transforms import raw_ops
+from lamina.transforms.autodiff import windows
 from lamina.transforms.autodiff.cotangent import Contribution, Cotangent, Piece, Scattered, Window
 from lamina.transforms.raw_ops import Flags
 
@@ -128,6 +129,7 @@ TRANSPOSES: dict[Primitive, Callable[..., Contributions]] = {
     p.scatter: _scatter,
     p.reduce_sum: _of_one(_reduce_sum),
     p.cumsum: _of_one(_cumsum),
+    **windows.TRANSPOSES,
 }
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from lamina import primitives as p
 from lamina.errors import TraceError
 from lamina.ir import Family, Primitive
-from lamina.transforms.autodiff import host, linear, reductions
+from lamina.transforms.autodiff import host, linear, reductions, windows
 
 TANGENTS: dict[Primitive, Callable[..., Any]] = {
     p.matmul: linear.matmul_tangent,
@@ -23,6 +23,7 @@ TANGENTS: dict[Primitive, Callable[..., Any]] = {
     p.reduce_prod: reductions.product_tangent,
     p.cumprod: reductions.cumprod_tangent,
     **host.TANGENTS,
+    **windows.TANGENTS,
 }
 """`rule(tangents, *operands, *results, **attrs)` gives the tangent, or a list for several results.
 
@@ -34,6 +35,7 @@ PULLBACKS: dict[Primitive, Callable[..., Callable[..., Any]]] = {
     p.reduce_max: reductions.extreme_pullback,
     p.reduce_min: reductions.extreme_pullback,
     **host.PULLBACKS,
+    **windows.PULLBACKS,
 }
 """`rule(wanted, *operands, result, **attrs)` gives a function from cotangent to cotangents."""
 

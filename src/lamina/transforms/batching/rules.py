@@ -11,6 +11,7 @@ from lamina import primitives as p
 from lamina.core.dispatch import Raw, bind, bind_all, type_of
 from lamina.ir import Family, Primitive, Shape
 from lamina.transforms import raw_ops
+from lamina.transforms.batching import windows
 from lamina.transforms.raw_ops import Flags, broadcast, move_axis, pick, reshape, split
 from lamina.transforms.regions import RawFunction, record
 
@@ -139,6 +140,7 @@ RULES: dict[Primitive, Rule] = {
         each: over_leading_axis(each)
         for each in _of_family(Family.VIEW, Family.ASSEMBLY, Family.REDUCTION, Family.HOST)
     },
+    **windows.RULES,
     p.broadcast: _broadcast,
     p.matmul: _matmul,
     p.gather: _gather,

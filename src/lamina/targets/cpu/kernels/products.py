@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import cast
 
 from lamina.ir import Shape, TensorType
-from lamina.targets.cpu.kernels.expressions import Apply, Expression, Home, Place, scratch
+from lamina.targets.cpu.kernels.expressions import Apply, Expression, Home, Place, places, scratch
 from lamina.targets.cpu.kernels.nests import Nest, Store
 from lamina.targets.cpu.kernels.schedule import (
     Scheduled,
@@ -32,6 +32,9 @@ MOST_UNPACKED_ROWS = 20
 # Rows of a band. Twice as many are a little quicker, unless they all fall into the same cache sets.
 _STREAMED_DEPTH = 8
 _ALIASING_STRIDE = 1024
+_MOST_UNROLLED_STEPS = 5
+# In cycles for each step of the sum. The second stands for the reading of a whole panel again.
+_FMA_LATENCY, _BLOCK_OVERHEAD = 4, 0.6
 
 
 def register_block(machine: Machine, vectors: int = 0) -> tuple[int, int]:
@@ -46,7 +49,7 @@ def deepest_pass(machine: Machine) -> int:
 
 
 def schedule_product(nest: Nest, grid: Shape, machine: Machine) -> list[Scheduled]:
-    """The nests that pack the factors and multiply them. The summed axis is the last."""
+    """The nests that pack the factors and multiply them. The summed axes are the last."""
     nest = nest.merged()
     left, right = map(axes_of, _factors(nest))
     rows = [axis for axis in nest.kept if axis in left - right]
@@ -61,7 +64,7 @@ def schedule_product(nest: Nest, grid: Shape, machine: Machine) -> list[Schedule
         nest, rows, columns = _with_factors(nest, _factors(nest)[::-1]), columns, rows
     row = max(reversed(rows), key=lambda axis: min(nest.shape[axis], 4 * _MOST_ROWS))
     outer = [axis for axis in nest.kept if axis not in (row, columns[-1])]
-    nest = nest.over([*outer, row, columns[-1], len(nest.shape) - 1])
+    nest = nest.over([*outer, row, columns[-1], *sorted(nest.reduced)])
     if _is_worth_streaming(nest, grid, machine):
         return _streamed(nest, lanes, machine)
     parts = [each for part in _passes(nest, machine) for each in _in_panels(part, lanes, machine)]
@@ -89,33 +92,47 @@ def _streams_well(nest: Nest, row: int, column: int) -> bool:
     return not isinstance(larger, Place) or 1 in (larger.strides[along], larger.strides[-1])
 
 
+def _depth(nest: Nest) -> int:
+    return math.prod(nest.shape[axis] for axis in nest.reduced)
+
+
 def _passes(nest: Nest, machine: Machine) -> list[Nest]:
     """The product as a chain of shallower ones. Only the last has the epilogue."""
-    axis, (product,) = len(nest.shape) - 1, nest.reductions
-    depth = nest.shape[axis]
-    deepest = deepest_pass(machine) // (1 if depth <= deepest_pass(machine) else 2)
+    deepest = deepest_pass(machine) // (1 if _depth(nest) <= deepest_pass(machine) else 2)
     narrow = _factors(nest)[0]
-    if isinstance(narrow, Place) and narrow.strides[axis] > _LONG_STRIDE:
+    if isinstance(narrow, Place) and narrow.strides[-1] > _LONG_STRIDE:
         deepest = _DEEPEST_STRIDED_PASS
-    if depth <= deepest:
-        return [nest]
-    size = -(-depth // -(-depth // deepest))
-    total = scratch(TensorType(nest.shape[:axis], product.place.dtype))
-    total = total._replace(strides=(*total.strides, 0))
+    parts = _shallow_parts(nest, deepest)
+    if len(parts) == 1:
+        return parts
+    total = scratch(TensorType(nest.shape[: len(nest.kept)], nest.reductions[0].place.dtype))
+    total = total._replace(strides=(*total.strides, *[0] * len(nest.reduced)))
     passes = []
-    for start in range(0, depth, size):
-        is_last = start + size >= depth
+    for part in parts:
+        (product,), is_last = part.reductions, part is parts[-1]
         step = product._replace(
-            place=product.place if is_last else total, initial=total if start else product.initial
+            place=product.place if is_last else total, initial=total if passes else product.initial
         )
-        part = replace(nest, reductions=[step], epilogue=nest.epilogue if is_last else [])
-        passes.append(part.part(axis, start, min(size, depth - start)))
+        passes.append(replace(part, reductions=[step], epilogue=part.epilogue if is_last else []))
     return passes
+
+
+def _shallow_parts(nest: Nest, deepest: int) -> list[Nest]:
+    """Cuts the sum where the wide factor's parts lie furthest apart."""
+    if _depth(nest) <= deepest:
+        return [nest]
+    read = places(_factors(nest)[1])
+    long_axes = [axis for axis in sorted(nest.reduced) if nest.shape[axis] > 1]
+    axis = max(long_axes, key=lambda at: [abs(place.strides[at]) for place in read])
+    length = nest.shape[axis]
+    size = -(-length // -(-length // max(deepest * length // _depth(nest), 1)))
+    parts = [nest.part(axis, start, min(size, length - start)) for start in range(0, length, size)]
+    return [each for part in parts for each in _shallow_parts(part, deepest)]
 
 
 def _in_panels(nest: Nest, lanes: int, machine: Machine) -> list[Nest]:
     """Whole panels, then a narrower one, with last axes: rows, panels, columns in one, depth."""
-    column = len(nest.shape) - 2
+    column = min(nest.reduced) - 1
     panel, width = register_block(machine)[1] * lanes, nest.shape[column]
     whole = width // panel * panel
     parts = [nest.split(column, panel)] if whole else []
@@ -125,22 +142,34 @@ def _in_panels(nest: Nest, lanes: int, machine: Machine) -> list[Nest]:
 
 
 def _in_registers(nest: Nest, row: int, lanes: int, machine: Machine) -> Scheduled:
-    """The last two axes are the columns of a panel, and depth."""
-    column = len(nest.shape) - 2
+    """The last axes are the columns of a panel, and depth."""
+    column, innermost = min(nest.reduced) - 1, nest.shape[-1]
     rows, vectors = register_block(machine, -(-nest.shape[column] // lanes))
+    blocks = [1] * len(nest.shape)
+    blocks[row], blocks[column] = _even_rows(nest.shape[row], rows, vectors), vectors * lanes
     # Two steps of the sum in each pass of the loop, unless an odd one would double the code.
-    blocks = [*[1] * column, vectors * lanes, 2 - nest.shape[-1] % 2]
-    blocks[row] = rows
+    blocks[-1] = innermost if innermost <= _MOST_UNROLLED_STEPS else 2 - innermost % 2
     strides = nest.reductions[0].place.strides
     partner = row if strides[column] != 1 and strides[row] == 1 else None
     return Scheduled(nest, tuple(blocks), column, lanes, partner)
 
 
+def _even_rows(height: int, most: int, vectors: int) -> int:
+    """Rows in a block. A last block of too few accumulators waits for its own results."""
+
+    def cycles(rows: int) -> float:
+        whole, rest = divmod(height, rows)
+        steps = [max(each * vectors / 2, _FMA_LATENCY) + _BLOCK_OVERHEAD for each in (rows, rest)]
+        return whole * steps[0] + (rest > 0) * steps[1]
+
+    return min(range(most, max(most - 3, 0), -1), key=cycles)
+
+
 def _span(nest: Nest, wide: Expression) -> float:
     """The bytes that one panel of the wide factor stretches over, if it is in vectors already."""
-    if not isinstance(wide, Place) or wide.strides[-2] != 1:
+    if not isinstance(wide, Place) or wide.strides[min(nest.reduced) - 1] != 1:
         return math.inf
-    return nest.shape[-1] * abs(wide.strides[-1]) * wide.dtype.itemsize
+    return max(nest.shape[at] * abs(wide.strides[at]) for at in nest.reduced) * wide.dtype.itemsize
 
 
 def _is_worth_streaming(nest: Nest, grid: Shape, machine: Machine) -> bool:
@@ -149,7 +178,8 @@ def _is_worth_streaming(nest: Nest, grid: Shape, machine: Machine) -> bool:
     if isinstance(wide, Place) and wide.memory.home is Home.OPERAND:
         uses *= wide.memory.period(grid)
     is_large = machine.l1_bytes < _span(nest, wide) < math.inf
-    return is_large and uses <= MOST_UNPACKED_ROWS and nest.shape[-1] >= 4 * _STREAMED_DEPTH
+    is_deep = len(nest.reduced) == 1 and nest.shape[-1] >= 4 * _STREAMED_DEPTH
+    return is_large and is_deep and uses <= MOST_UNPACKED_ROWS
 
 
 def _streamed(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:
@@ -174,13 +204,14 @@ def _panel_by_panel(nest: Nest, lanes: int, machine: Machine) -> Scheduled:
 
 
 def _packed_product(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:
-    row, _, column, depth = range(len(nest.shape) - 4, len(nest.shape))
+    depth = sorted(nest.reduced)
+    row, column = depth[0] - 3, depth[0] - 1
     narrow, wide = _factors(nest)
     if _span(nest, wide) <= machine.l1_bytes:
         return [_in_registers(nest, row, lanes, machine)]
-    order = [*sorted(axes_of(wide) - {column, depth}), depth, column]
+    order = [*sorted(axes_of(wide) - {column, *depth}), *depth, column]
     panels = scratch(TensorType(tuple(nest.shape[axis] for axis in order), wide.dtype))
     strides = dict(zip(order, panels.strides, strict=True))
-    panels = panels._replace(strides=tuple(strides.get(axis, 0) for axis in range(depth + 1)))
+    panels = panels._replace(strides=tuple(strides.get(axis, 0) for axis in range(depth[-1] + 1)))
     packing = schedule(Nest(nest.shape, [Store(panels, wide)]).over(order), machine)
     return [*packing, _in_registers(_with_factors(nest, (narrow, panels)), row, lanes, machine)]

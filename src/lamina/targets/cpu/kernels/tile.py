@@ -9,6 +9,7 @@ from typing import cast
 
 from lamina import primitives
 from lamina.ir import Family, Op, Primitive, Region, Shape, TensorType, Value, dtypes
+from lamina.ir.strides import matching_runs
 from lamina.primitives.movement import view_layout
 from lamina.primitives.reduction import neutral_element
 from lamina.targets.cpu.kernels.expressions import (
@@ -54,6 +55,13 @@ def _viewed(
     return relaid(lambda strides: view_layout(primitive, attrs, type, strides))(expression)
 
 
+def _reshaped(expression: Expression, type: TensorType, shape: Shape) -> Expression | None:
+    try:
+        return _viewed(expression, type, primitives.reshape, shape=shape)
+    except NoSuchStridesError:
+        return None
+
+
 def _window(place: Place, type: TensorType, starts: Shape, steps: Shape) -> Place:
     attrs = {"starts": starts, "sizes": type.shape, "steps": steps}
     return cast(Place, _viewed(place, type, primitives.slice, **attrs))
@@ -71,6 +79,8 @@ class _Tile:
         self._fault = Memory(Home.FAULT, dtypes.INT64)
         self._nests = NestList()
         self._expressions: dict[Value, Expression] = {}
+        self._unmerged: dict[Value, Value] = {}
+        """Reshapes that only products use, and that would take a copy. With their operands."""
         rank = len(region.arguments) - len(operand_numbers)
         for axis, index in enumerate(region.arguments[:rank]):
             moves = tuple(int(each == axis) for each in range(rank))
@@ -80,6 +90,9 @@ class _Tile:
     def lower(self) -> list[Nest]:
         homes = self._homes
         for op in homes.computations:
+            if self._is_left_to_products(op):
+                self._unmerged[op.result] = op.operands[0]
+                continue
             expression = self._lower(op)
             if op.result in homes.in_outputs or self._is_shared(op, expression):
                 expression = self._settle(op.result, expression)
@@ -92,6 +105,16 @@ class _Tile:
                     self._apart_from(later.operands[0], place)
             self._write(place, value)
         return self._nests.nests
+
+    def _is_left_to_products(self, op: Op) -> bool:
+        if op.primitive is not primitives.reshape or op.result in self._homes.in_outputs:
+            return False
+        (source,), users = op.operands, self._homes.users[op.result]
+        return (
+            all(user.primitive is primitives.matmul for user in users)
+            and _is_plain(self._expressions[source])
+            and _reshaped(self._expressions[source], source.type, op.result.shape) is None
+        )
 
     def _is_shared(self, op: Op, expression: Expression) -> bool:
         """Whether inlining would compute the result more than once."""
@@ -147,6 +170,10 @@ class _Tile:
             return Counter(result.dtype, 0, (1,))
         if primitive is primitives.broadcast:
             return self._spread(op.operands[0], result.shape)
+        if primitive is primitives.windows and not self._is_cheap(
+            self._expressions[op.operands[0]]
+        ):
+            self._in_memory(op.operands[0])  # Or each tap would compute it again.
         if primitive.family is Family.VIEW:
             return self._view(op)
         if primitive.family is Family.ELEMENTWISE:
@@ -240,28 +267,46 @@ class _Tile:
 
     def _matmul(self, op: Op, place: Place) -> None:
         batch, rank = op.result.shape[:-2], len(op.result.shape)
-        row, column = rank - 2, rank - 1
+        depth = self._depth_shape(op)
+        shape, summed = (*op.result.shape, *depth), range(rank, rank + len(depth))
+        rows, columns = op.result.shape[-2:]
         factors = []
-        for operand, axes in zip(
-            op.operands, ([row, None, column], [None, column, row]), strict=True
-        ):
-            expression = self._expressions[operand]
-            converts = isinstance(expression, Apply) and expression.name == "convert"
-            if not (
-                operand is op.operands[1]
-                and converts
-                and _is_plain(cast(Apply, expression).operands[0])
-            ):
-                expression = self._in_memory(operand)
-            spread = _viewed(
-                expression, operand.type, primitives.broadcast, shape=batch + operand.shape[-2:]
-            )
-            factors.append(relaid(picking([*range(row), *axes]))(spread))
+        for position, own, axes in [
+            (0, (rows, *depth), [0, None, *range(1, len(depth) + 1)]),
+            (1, (*depth, columns), [None, len(depth), *range(len(depth))]),
+        ]:
+            operand = op.operands[position]
+            type = TensorType((*operand.shape[:-2], *own), operand.dtype)
+            factor = self._factor(operand, type.shape, may_convert=position == 1)
+            spread = _viewed(factor, type, primitives.broadcast, shape=batch + own)
+            shifted = [None if axis is None else len(batch) + axis for axis in axes]
+            factors.append(relaid(picking([*range(len(batch)), *shifted]))(spread))
         product = Apply("multiply", tuple(factors), op.result.dtype)
-        shape = (*op.result.shape, op.operands[0].shape[-1])
-        self._add_reduction(
-            op, place._replace(strides=(*place.strides, 0)), product, shape, (rank,)
-        )
+        place = place._replace(strides=(*place.strides, *[0] * len(depth)))
+        self._add_reduction(op, place, product, shape, tuple(summed))
+
+    def _depth_shape(self, op: Op) -> Shape:
+        """The summed axis, as the axes that were merged into it. So windows are read in place."""
+        for operand, from_end in zip(op.operands, (1, 2), strict=True):
+            if source := self._unmerged.get(operand):
+                for old, new in matching_runs(source.shape, operand.shape):
+                    if list(new) == [len(operand.shape) - from_end]:
+                        return tuple(source.shape[axis] for axis in old)
+        return op.operands[0].shape[-1:]
+
+    def _factor(self, operand: Value, shape: Shape, may_convert: bool) -> Expression:
+        if source := self._unmerged.get(operand):
+            in_place = _reshaped(self._expressions[source], source.type, shape)
+            if in_place is not None:
+                return in_place
+            assert operand.op is not None
+            self._expressions[operand] = self._view(operand.op)
+            del self._unmerged[operand]
+        expression = self._expressions[operand]
+        converts = isinstance(expression, Apply) and expression.name == "convert"
+        if not (may_convert and converts and _is_plain(cast(Apply, expression).operands[0])):
+            expression = self._in_memory(operand)
+        return _viewed(expression, operand.type, primitives.reshape, shape=shape)
 
     def _add_reduction(
         self, op: Op, place: Place, value: Expression, shape: Shape, axes: Shape
