@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -11,20 +11,45 @@ from lamina.core.promotion import to_raw
 from lamina.core.storage import write
 from lamina.core.tensor import Tensor
 from lamina.errors import ArgumentError, DTypeError, ShapeError
+from lamina.ir import Array, DType, Shape
 
 DEFAULT_NAME = "Parameter"
-_FILLS = {"zeros": 0, "ones": 1}
+NAMED_INITIALIZERS: dict[str, Callable[[], Callable[[Array], Any]]] = {}
+"""The initializer classes by lower-case name. `lamina.nn`, a layer above, lists them."""
+
+
+def filled_array(init: Any, shape: Shape, dtype: DType) -> Array:
+    """A new array, filled by an initializer, the name of one, or a number."""
+    if isinstance(init, str):
+        if init.lower() not in NAMED_INITIALIZERS:
+            raise ArgumentError(
+                f"there is no initializer named {init!r}",
+                f"use a number or one of {', '.join(sorted(NAMED_INITIALIZERS))}",
+            )
+        init = NAMED_INITIALIZERS[init.lower()]()
+    if not callable(init):
+        return np.full(shape, init, dtype)
+    array = np.zeros(shape, dtype)
+    init(array)
+    return array
 
 
 class Parameter(Tensor):
     """A named tensor that Cells register and optimizers update in place."""
 
     def __init__(
-        self, default_input: Any, name: str | None = None, requires_grad: bool = True
+        self,
+        default_input: Any,
+        name: str | None = None,
+        requires_grad: bool = True,
+        layerwise_parallel: bool = False,
+        parallel_optimizer: bool = True,
     ) -> None:
+        """The last two are only recorded: every rank holds the whole Parameter."""
         super().__init__(default_input)
         self.name = DEFAULT_NAME if name is None else name
         self.requires_grad = requires_grad
+        self.layerwise_parallel, self.parallel_optimizer = layerwise_parallel, parallel_optimizer
 
     @property
     def data(self) -> Self:
@@ -34,8 +59,14 @@ class Parameter(Tensor):
         """What it holds now. Later updates do not change the result."""
         return self.copy()
 
-    def set_data(self, data: Any) -> Self:
-        """Overwrite the contents, in place and in its own dtype."""
+    def init_data(self) -> Self:
+        """Itself: a Parameter has its values from the start."""
+        return self
+
+    def set_data(self, data: Any, slice_shape: bool = False) -> Self:
+        """Overwrite the contents, in place and in its own dtype. A number fills it."""
+        if isinstance(data, int | float):
+            data = np.full(self.shape, data, self.dtype)
         raw = to_raw(data, self.dtype, "set_data")
         if raw.shape != self.shape:
             raise ShapeError(
@@ -45,16 +76,11 @@ class Parameter(Tensor):
         write(self, raw)
         return self
 
-    def clone(self, init: str | float = "same") -> Parameter:
-        """A new Parameter like this one, filled with "same", "zeros", "ones" or a number."""
-        if init == "same":
-            return Parameter(self, self.name, self.requires_grad)
-        fill = _FILLS.get(init) if isinstance(init, str) else init
-        if fill is None:
-            raise ArgumentError(
-                f"clone cannot fill with {init!r}", 'use "same", "zeros", "ones" or a number'
-            )
-        return Parameter(np.full(self.shape, fill, self.dtype), self.name, self.requires_grad)
+    def clone(self, init: Any = "same") -> Parameter:
+        """A new Parameter like this one: the "same", or filled by an initializer or a number."""
+        is_same = isinstance(init, str) and init == "same"
+        contents = self if is_same else filled_array(init, self.shape, self.dtype)
+        return Parameter(contents, self.name, self.requires_grad)
 
     def __repr__(self) -> str:
         return (
@@ -87,7 +113,7 @@ class ParameterTuple(tuple[Parameter, ...]):
                 )
         return super().__new__(cls, items)
 
-    def clone(self, prefix: str, init: str | float = "same") -> ParameterTuple:
+    def clone(self, prefix: str, init: Any = "same") -> ParameterTuple:
         """Clones of all, named `prefix.name`: an optimizer's state."""
         clones = ParameterTuple(parameter.clone(init) for parameter in self)
         for clone in clones:

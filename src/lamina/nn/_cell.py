@@ -30,6 +30,7 @@ class Cell:
     training = False
     requires_grad = False
     auto_prefix = True
+    _float_type: Any = None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         cell = super().__new__(cls)
@@ -40,6 +41,11 @@ class Cell:
         """With `auto_prefix`, a child's Parameters are renamed to their dotted paths."""
         if not auto_prefix:
             self.auto_prefix = False
+
+    @property
+    def cls_name(self) -> str:
+        """The name of its class."""
+        return type(self).__name__
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         """The computation."""
@@ -176,6 +182,9 @@ class Cell:
     def extend_repr(self) -> str:
         """The settings that `repr` shows."""
         return ""
+
+    def _settings(self, *names: str) -> str:
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in names)
 
     def __repr__(self) -> str:
         lines = [f"({name}): {cell!r}" for name, cell in self.name_cells().items()]

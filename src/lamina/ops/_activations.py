@@ -1,6 +1,7 @@
 """Activation functions, with MindSpore's signatures. Half types compute in float32."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from lamina import numpy as np
@@ -9,6 +10,9 @@ from lamina.core.arithmetic import elementwise
 from lamina.core.tensor import Tensor, apply, as_tensor, wrap
 from lamina.numpy._arguments import ArrayLike, Axes, as_type, check_option, widened
 from lamina.numpy._ufuncs import choose_by
+from lamina.ops._checks import floats, per_channel
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def erf(input: ArrayLike) -> Tensor:
@@ -90,3 +94,108 @@ def logsumexp(input: ArrayLike, dim: Axes = None, keepdim: bool = False) -> Tens
     peak = choose_by(np.isfinite(peak), peak, 0)
     result = np.log(np.sum(np.exp(x - peak), dim, keepdims=True)) + peak
     return as_type(result if keepdim else np.squeeze(result, dim), dtype, "logsumexp")
+
+
+def softmin(x: ArrayLike, axis: Axes = -1, *, dtype: Any = None) -> Tensor:
+    """The softmax of -x."""
+    return softmax(-as_tensor(x, "softmin"), axis, dtype=dtype)
+
+
+def hardtanh(input: ArrayLike, min_val: Any = -1.0, max_val: Any = 1.0) -> Tensor:
+    """x, held between two bounds. The gradient at a bound is 0."""
+    x = as_tensor(input, "hardtanh")
+    return choose_by(x <= min_val, min_val, choose_by(x >= max_val, max_val, x))
+
+
+def relu6(x: ArrayLike) -> Tensor:
+    """x, held between 0 and 6."""
+    return hardtanh(as_tensor(x, "relu6"), 0, 6)
+
+
+def _rounded_once(name: str, input: ArrayLike, formula: Callable[[Tensor], Tensor]) -> Tensor:
+    (x,), dtype = widened(name, input)
+    return as_type(formula(x), dtype, name)
+
+
+def hardsigmoid(input: ArrayLike) -> Tensor:
+    """relu6(x + 3) / 6."""
+    return _rounded_once("hardsigmoid", input, lambda x: relu6(x + 3) / 6)
+
+
+def hardswish(input: ArrayLike) -> Tensor:
+    """x * hardsigmoid(x)."""
+    return _rounded_once("hardswish", input, lambda x: x * hardsigmoid(x))
+
+
+def elu(input_x: ArrayLike, alpha: Any = 1.0) -> Tensor:
+    """x above zero, and alpha * (exp(x) - 1) below."""
+    return _rounded_once("elu", input_x, lambda x: choose_by(x > 0, x, alpha * np.expm1(x)))
+
+
+def celu(x: ArrayLike, alpha: Any = 1.0) -> Tensor:
+    """x above zero, and alpha * (exp(x / alpha) - 1) below."""
+    return _rounded_once("celu", x, lambda x: choose_by(x > 0, x, alpha * np.expm1(x / alpha)))
+
+
+def selu(input_x: ArrayLike) -> Tensor:
+    """The scaled `elu` that keeps a mean of 0 and a variance of 1."""
+    return _rounded_once("selu", input_x, lambda x: _SELU_SCALE * elu(x, _SELU_ALPHA))
+
+
+def mish(x: ArrayLike) -> Tensor:
+    """x * tanh(softplus(x))."""
+    return _rounded_once("mish", x, lambda x: x * np.tanh(np.logaddexp(x, 0)))
+
+
+def fast_gelu(x: ArrayLike) -> Tensor:
+    """x * sigmoid(1.702 * x)."""
+    return _rounded_once("fast_gelu", x, lambda x: x * sigmoid(1.702 * x))
+
+
+def logsigmoid(x: ArrayLike) -> Tensor:
+    """The logarithm of `sigmoid`, without underflow."""
+    return _rounded_once("logsigmoid", x, lambda x: -np.logaddexp(-x, 0))
+
+
+def softsign(x: ArrayLike) -> Tensor:
+    """x / (1 + |x|)."""
+    return _rounded_once("softsign", x, lambda x: x / (1 + abs(x)))
+
+
+def tanhshrink(input: ArrayLike) -> Tensor:
+    """x - tanh(x)."""
+    return _rounded_once("tanhshrink", input, lambda x: x - np.tanh(x))
+
+
+def hardshrink(input: ArrayLike, lambd: Any = 0.5) -> Tensor:
+    """0 within `lambd` of zero, and x elsewhere."""
+    x = as_tensor(input, "hardshrink")
+    return choose_by(abs(x) <= lambd, 0, x)
+
+
+def softshrink(input: ArrayLike, lambd: Any = 0.5) -> Tensor:
+    """x, moved towards zero by up to `lambd`."""
+    x = as_tensor(input, "softshrink")
+    return choose_by(abs(x) <= lambd, 0, choose_by(x > 0, x - lambd, x + lambd))
+
+
+def threshold(input: ArrayLike, thr: Any, value: Any) -> Tensor:
+    """x above `thr`, and `value` elsewhere."""
+    x = as_tensor(input, "threshold")
+    return choose_by(x <= thr, value, x)
+
+
+def prelu(input: ArrayLike, weight: ArrayLike) -> Tensor:
+    """`leaky_relu` with one slope, or one for each channel along axis 1."""
+    x = floats(input, "prelu")
+    slopes = as_type(weight, x.dtype, "prelu")
+    if slopes.size == 1:
+        return leaky_relu(x, np.reshape(slopes, ()))
+    return leaky_relu(x, per_channel(slopes, x, "prelu", "a weight"))
+
+
+def glu(x: ArrayLike, axis: int = -1) -> Tensor:
+    """The first half of an axis, times the sigmoid of the second."""
+    (wide,), dtype = widened("glu", x)
+    value, gate = np.split(wide, 2, axis)
+    return as_type(value * sigmoid(gate), dtype, "glu")
