@@ -1,5 +1,6 @@
 """Matches a checkpoint's entries to a Cell's Parameters, and copies all of them or none."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,10 +15,10 @@ from lamina.ir import Array, dtypes
 from lamina.nn import Cell
 
 # `moments.fc.weight` has the name and shape of `fc.weight` behind a prefix, but is no weight.
-_OPTIMIZER_STATE = frozenset(
-    "accum accu_grads adam_m adam_v lamb_m lamb_v linear mean_grad mean_square moment moment1"
-    " moment2 moments stat vhat".split()
+_OPTIMIZER_STATE = re.compile(
+    r"(accum|accu_grads|(adam|lamb)_[mv]|mean_\w+|moment[12s]?|stat|vhat)\."
 )
+_MAX_PREFIX_PARTS = 32
 _NAMES_SHOWN = 12
 
 
@@ -139,10 +140,10 @@ def _match(
 def _splits(keys: Iterable[str]) -> Iterator[tuple[str, str]]:
     """Each way to cut a key after a dot, unless the prefix marks an optimizer's state."""
     for key in keys:
+        if _OPTIMIZER_STATE.match(key):
+            continue
         prefix = ""
-        for part in key.split(".", 32)[:-1]:
-            if part in _OPTIMIZER_STATE and not prefix:
-                break
+        for part in key.split(".", _MAX_PREFIX_PARTS)[:-1]:
             prefix += f"{part}."
             yield prefix, key[len(prefix) :]
 
