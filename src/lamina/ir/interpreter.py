@@ -7,8 +7,10 @@ from contextvars import ContextVar
 import numpy as np
 
 from lamina.errors import LaminaError
+from lamina.ir import shadow
 from lamina.ir.dtypes import Array
 from lamina.ir.graph import Function, Op, Region, Value
+from lamina.ir.primitive import Family
 
 Observer = Callable[[Op, Sequence[Array], Sequence[Array]], None]
 """Takes an op that has just run, its operands and its results. It must copy what it keeps."""
@@ -28,15 +30,20 @@ def observed_by(observe: Observer | None) -> Iterator[None]:
 
 def evaluate(op: Op, operands: Sequence[Array]) -> list[Array]:
     """The results of one op. An error points at the line that the op came from."""
+    primitive = op.primitive
     try:
-        results = op.primitive.evaluate(*operands, **op.attrs)
+        if shadow.followed:
+            shadow.before(op, operands)
+        found = primitive.evaluate(*operands, **op.attrs)
+        results = [*map(np.asarray, found)] if primitive.multiple_results else [np.asarray(found)]
+        if shadow.followed or primitive.family is Family.MEMORY:
+            shadow.after(op, operands, results)
     except LaminaError as error:
-        if not op.regions and "callee" not in op.attrs and not op.primitive.has_effect:
+        is_own = not op.regions and "callee" not in op.attrs and not primitive.has_effect
+        if is_own or error.location is None:
             error.location = op.location or error.location
         raise
-    if op.primitive.multiple_results:
-        return [np.asarray(result) for result in results]
-    return [np.asarray(results)]
+    return results
 
 
 def run_region(region: Region, arguments: Sequence[Array]) -> list[Array]:
@@ -66,8 +73,22 @@ def run(
     `observe` sees each op outside tile loops, also those of callees, branches and loop bodies.
     """
     with np.errstate(all="ignore"), observed_by(observe):
-        results = [np.array(result, order="C") for result in run_region(function.body, arguments)]
+        results = run_region(function.body, arguments)
+    if shadow.followed:
+        _check_written(function, results)
+    results = [np.array(result, order="C") for result in results]
     count = len(function.outputs)
     for position, value in zip(function.updates, results[count:], strict=True):
         np.copyto(arguments[position], value)
     return results[:count]
+
+
+def _check_written(function: Function, results: Sequence[Array]) -> None:
+    subjects = [f"output {name!r}" for name in function.names_of_outputs()]
+    subjects += [f"the update of argument {position}" for position in function.updates]
+    for subject, value, result in zip(subjects, function.body.results, results, strict=True):
+        try:
+            shadow.check_read(result, f"{subject} is not complete: it has")
+        except LaminaError as error:
+            error.location = shadow.last_written_at(result) or (value.op and value.op.location)
+            raise

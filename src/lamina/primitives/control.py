@@ -1,11 +1,12 @@
 """Calls and control flow. A region sees only its arguments, so all it needs is an operand."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from lamina.errors import ShapeError
-from lamina.ir import Array, Family, Function, Primitive, Region, TensorType, dtypes
+from lamina.ir import Array, Family, Function, Primitive, Region, TensorType, dtypes, shadow
 from lamina.ir.interpreter import run_region
 
 _Types = tuple[TensorType, ...]
@@ -32,6 +33,11 @@ call = _control("call", _infer_call, lambda *operands, callee: run_region(callee
 """Runs `callee`, which has no updates."""
 
 
+def _is_set(flag: Array) -> bool:
+    shadow.check_read(flag, "a condition reads")
+    return bool(flag)
+
+
 def _infer_cond(flag: TensorType, *operands: TensorType, regions: Sequence[Region]) -> _Types:
     then, otherwise = regions
     _expect("the condition of a branch", [flag], [_FLAG])
@@ -44,7 +50,7 @@ def _infer_cond(flag: TensorType, *operands: TensorType, regions: Sequence[Regio
 cond = _control(
     "cond",
     _infer_cond,
-    lambda flag, *operands, regions: run_region(regions[0 if flag else 1], operands),
+    lambda flag, *operands, regions: run_region(regions[0 if _is_set(flag) else 1], operands),
 )
 """Runs the first region on the other operands if the first operand is true, else the second."""
 
@@ -61,7 +67,7 @@ def _infer_while(*operands: TensorType, regions: Sequence[Region]) -> _Types:
 def _while(*operands: Array, regions: Sequence[Region]) -> list[Array]:
     test, body = regions
     state = list(operands)
-    while run_region(test, state)[0]:
+    while _is_set(run_region(test, state)[0]):
         state[: len(body.results)] = run_region(body, state)
     return state[: len(body.results)]
 
@@ -79,6 +85,10 @@ def _infer_scan(
     **_: bool,
 ) -> _Types:
     (body,) = regions
+    if min(length, carried, scanned) < 0 or carried + scanned > len(body.arguments):
+        raise ShapeError(
+            f"a scan of {length} steps cannot carry {carried} and scan {scanned} values"
+        )
     rows = body.argument_types[carried : carried + scanned]
     stacks = [TensorType((length, *row.shape), row.dtype) for row in rows]
     needed = [*body.argument_types[:carried], *stacks, *body.argument_types[carried + scanned :]]
@@ -114,12 +124,20 @@ scan = _control("scan", _infer_scan, _scan)
 The body returns the next carried values, then rows that are stacked into further results.
 """
 
+
+def _infer_host_call(*_: TensorType, function: Callable[..., Any], types: _Types) -> _Types:
+    return types
+
+
 host_call = Primitive(
     "host_call",
     Family.HOST,
-    lambda *operands, function, types: types,
+    _infer_host_call,
     lambda *operands, function, types: function(*[np.array(operand) for operand in operands]),
     multiple_results=True,
     has_effect=True,
 )
-"""Calls a Python `function` on copies of the operands. It returns arrays of `types`."""
+"""Calls a Python `function` on copies of the operands. It returns arrays of `types`.
+
+Text can hold the function only if it has an `action()`, which says as plain data what it does.
+"""

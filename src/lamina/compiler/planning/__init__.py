@@ -77,7 +77,7 @@ class _Writer:
             return self._views[key]
         append = self.region.append
         if block.kind is Kind.TEMPORARY:
-            attrs = {"offset": self._offsets[block], "type": type}
+            attrs = {"offset": self._offsets[block], "type": type, "block": block.number}
             view = append(primitives.buffer, [self.bases[self._arena]], attrs).result
         elif type != block.type:
             whole = self._view(Place(block, block.type))

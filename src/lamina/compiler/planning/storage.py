@@ -34,6 +34,7 @@ class Block:
     first: int = -1
     last: int = -1
     moved_to: Block | None = None
+    number: int = -1
 
     @property
     def final(self) -> Block:
@@ -93,7 +94,7 @@ class Planner:
         self._time = 0
 
     def block(self, type: TensorType, kind: Kind = Kind.TEMPORARY) -> Block:
-        self.blocks.append(Block(type, kind))
+        self.blocks.append(Block(type, kind, number=len(self.blocks)))
         return self.blocks[-1]
 
     def touch(self, blocks: Sequence[Block]) -> None:
