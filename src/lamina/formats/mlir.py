@@ -17,6 +17,7 @@ from lamina.files import PathLike, reading, replacing
 from lamina.formats.model import TENSOR_STAGES, LoadedModel, model_of
 from lamina.ir import Array, Family, Function, TensorType, dtypes
 from lamina.ir.printer import Printer, digest_of
+from lamina.transforms.control_flow.performing import function_for_action
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
@@ -78,15 +79,16 @@ def _function_and_stage(
     def weight(name: str, type: TensorType) -> Array:
         if weights is None:
             fix = 'name a safetensors file in the module\'s attribute lamina.weights = "..."'
-            raise LookupError(f"the weight {name!r} is needed, but there is no weight file", fix)
+            raise ValueError(f"the weight {name!r} is needed, but there is no weight file", fix)
         if name not in weights:
-            raise LookupError(f"the weight {name!r} is missing from {holder}", "write both again")
+            raise ValueError(f"the weight {name!r} is missing from {holder}", "write both again")
         array = _restored(weights[name], type)
         if (found := TensorType(array.shape, array.dtype)) != type:
-            raise LookupError(f"the weight {name!r} must be {type}, but is {found} in {holder}")
+            raise ValueError(f"the weight {name!r} must be {type}, but is {found} in {holder}")
         return array
 
-    function = reader.read_function(module, path, primitives.all_primitives(), weight)
+    vocabulary = reader.Vocabulary(primitives.all_primitives(), weight, function_for_action)
+    function = reader.read_function(module, path, vocabulary)
     evident = _evident_stage(function)
     stage = facts.get("lamina.stage", evident)
     if not isinstance(stage, str) or stage not in _STAGES:

@@ -149,6 +149,10 @@ class Printer:
         attributes = {key: op.attrs[key] for key in op.attrs.keys() - {"regions", "callee"}}
         if len(names) > 1 and any(name is not None for name in names):
             attributes["lamina.names"] = names
+        describe = getattr(attributes.get("function"), "action", None)
+        if describe and (action := describe()):
+            del attributes["function"]
+            attributes["action"] = action
         value = attributes.get("value")
         if isinstance(value, np.ndarray) and value.size > _LARGEST_INLINE_CONSTANT:
             attributes["value"] = self._weight_name(value, names[0])

@@ -4,7 +4,7 @@ import difflib
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from xdsl import ir as mlir
 from xdsl.dialects import builtin, func
@@ -28,8 +28,15 @@ DEEPEST_CALLS = 64
 _STRUCTURAL = {"builtin.module", "func.func", "func.call", "func.return", "lamina.yield"}
 _MOST_NAMES_SHOWN = 20
 
-Weights = Callable[[str, TensorType], Array]
-"""A weight by its name and the type that the text declares. It raises LookupError with a reason."""
+
+class Vocabulary(NamedTuple):
+    """What a text may refer to. The functions raise ValueError, with a problem and maybe a fix."""
+
+    primitives: Sequence[Primitive]
+    weight: Callable[[str, TensorType], Array]
+    """By its name and the type that the text declares."""
+    host_function: Callable[[Any, int], Callable[..., Any]]
+    """For a host call's `action` and its number of operands."""
 
 
 def check_version(module: builtin.ModuleOp, path: Path) -> None:
@@ -43,11 +50,9 @@ def check_version(module: builtin.ModuleOp, path: Path) -> None:
         )
 
 
-def read_function(
-    module: builtin.ModuleOp, path: Path, primitives: Iterable[Primitive], weights: Weights
-) -> Function:
+def read_function(module: builtin.ModuleOp, path: Path, vocabulary: Vocabulary) -> Function:
     """The module's `main`, or its only function. Every function is checked, called or not."""
-    return _Reader(module, path, primitives, weights).main()
+    return _Reader(module, path, vocabulary).main()
 
 
 def _nearest(name: str, names: Iterable[str]) -> str:
@@ -60,15 +65,9 @@ def _listed(names: Sequence[str]) -> str:
 
 
 class _Reader:
-    def __init__(
-        self,
-        module: builtin.ModuleOp,
-        path: Path,
-        primitives: Iterable[Primitive],
-        weights: Weights,
-    ) -> None:
-        self._module, self._path, self._weights = module, path, weights
-        self._primitives = {f"lamina.{primitive.name}": primitive for primitive in primitives}
+    def __init__(self, module: builtin.ModuleOp, path: Path, vocabulary: Vocabulary) -> None:
+        self._module, self._path, self._vocabulary = module, path, vocabulary
+        self._primitives = {f"lamina.{each.name}": each for each in vocabulary.primitives}
         self._definitions: dict[str, func.FuncOp] = {}
         self._functions: dict[str, Function] = {}
         self._heights: dict[Region, int] = {}
@@ -259,11 +258,14 @@ class _Reader:
             )
         if "callee" in attrs:
             attrs["callee"] = self._callee(op, str(attrs["callee"]))
-        if isinstance(attrs.get("value"), str) and len(types) == 1:
-            try:
-                attrs["value"] = self._weights(attrs["value"], types[0])
-            except LookupError as error:
-                raise self._error(op, *error.args) from None
+        try:
+            if isinstance(attrs.get("value"), str) and len(types) == 1:
+                attrs["value"] = self._vocabulary.weight(attrs["value"], types[0])
+            if "action" in attrs and not types:
+                action = attrs.pop("action")
+                attrs["function"] = self._vocabulary.host_function(action, len(op.operands))
+        except ValueError as error:
+            raise self._error(op, *error.args) from None
 
     def _callee(self, op: mlir.Operation, name: str) -> Function:
         """A name is sought in the caller's module, and then in those around it."""

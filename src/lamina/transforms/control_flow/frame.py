@@ -18,6 +18,7 @@ from lamina.errors import TraceError
 from lamina.ir import dtypes
 from lamina.source import Author, author_of_frame, user_location
 from lamina.transforms.control_flow import conversion, flags, substitutes, values
+from lamina.transforms.control_flow.actions import formatted
 from lamina.transforms.control_flow.branching import branch, choose
 from lamina.transforms.control_flow.containers import is_users
 from lamina.transforms.control_flow.exits import Block, Dead, nothing
@@ -179,7 +180,7 @@ class Frame(Loops):
     @staticmethod
     def field(value: Any, conversion: int, spec: Any) -> Any:
         """One replacement field of an f-string."""
-        return text_of(_formatted, value, conversion, spec)
+        return text_of(formatted, value, conversion, spec)
 
     @staticmethod
     def join(*parts: Any) -> Any:
@@ -223,11 +224,6 @@ def _given_truth(value: Any, outcome: bool) -> Any:
     if outcome and isinstance(value, Choice):
         return values.narrowed(value, lambda each: each is not None)
     return value
-
-
-def _formatted(value: Any, conversion: int, spec: str) -> str:
-    convert = {ord("s"): str, ord("r"): repr, ord("a"): ascii}.get(conversion)
-    return format(convert(value) if convert else value, spec)
 
 
 def _is(a: Any, b: Any) -> Flag:

@@ -12,6 +12,7 @@ from lamina.core.storage import read
 from lamina.errors import LaminaError, TraceError
 from lamina.ir import Array
 from lamina.source import Location, is_block, is_ours, user_location
+from lamina.transforms.control_flow import actions
 from lamina.transforms.control_flow.closing import share_captures
 from lamina.transforms.control_flow.flags import Flag
 from lamina.transforms.control_flow.session import Handler, Writes, session
@@ -29,7 +30,8 @@ def raise_at_run_time(error: BaseException, keeps_writes: bool = False) -> None:
     handler = handler_of(error)
     if handler is not None:
         raise _cannot_catch(error, handler)
-    fill, raws = template((error.args, vars(error)))
+    fill, raws, _ = template((error.args, vars(error)))
+    arguments = template(error.args).action
     error = as_python_raises(error)
     kind: Any = type(error)
     traceback = error.__traceback__
@@ -50,7 +52,12 @@ def raise_at_run_time(error: BaseException, keeps_writes: bool = False) -> None:
             warnings.warn_explicit(_SKIPPED.format(kind.__name__), RuntimeWarning, *location)
         raise complete.with_traceback(traceback)
 
-    on_host(Template(throw, raws + (writes.raws if writes else [])))
+    place = raised_at(error) or user_location()
+
+    def action() -> actions.Action:
+        return actions.raising(error, arguments() if raws else None, place)
+
+    on_host(Template(throw, raws + (writes.raws if writes else []), action))
 
 
 def _writes() -> Writes | None:

@@ -1,6 +1,7 @@
 """Text and other Python values that are completed on the host, from what tensors then hold."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -12,7 +13,7 @@ from lamina.core.storage import detached, read
 from lamina.core.tensor import Tensor, wrap
 from lamina.errors import TraceError
 from lamina.ir import Array
-from lamina.transforms.control_flow import containers
+from lamina.transforms.control_flow import actions, containers
 from lamina.transforms.control_flow.flags import Flag, any_of, known, opposite
 
 _Fill = Callable[[Iterator[Array]], Any]
@@ -23,22 +24,28 @@ class Template(NamedTuple):
 
     fill: _Fill
     raws: list[Raw]
+    action: Callable[[], actions.Action]
+    """The same as data, for a file. It raises NotDataError if the user's code is part of it."""
 
 
 def template(value: Any, around: tuple[int, ...] = ()) -> Template:
     if isinstance(value, RunTimeText):
         return value.template
     if isinstance(value, Tensor):
-        return Template(_tensor_like(value), [detached(read(value))])
+        return Template(
+            _tensor_like(value), [detached(read(value))], partial(tuple, actions.hole_for(value))
+        )
     parts = None if id(value) in around else containers.split(value)
     if parts is None:
-        return Template(lambda _: value, [])
-    form, fills, raws = parts[0], [], []
-    for item in parts[1]:
-        inner = template(item, (*around, id(value)))
-        fills.append(inner.fill)
-        raws += inner.raws
-    return Template(lambda arrays: containers.rebuild(form, [fill(arrays) for fill in fills]), raws)
+        return Template(lambda _: value, [], partial(actions.literal, value))
+    form, inner = parts[0], [template(item, (*around, id(value))) for item in parts[1]]
+    # Only these are kept: a program must not hold on to what was traced.
+    fills, describers = [each.fill for each in inner], [each.action for each in inner]
+    return Template(
+        lambda arrays: containers.rebuild(form, [fill(arrays) for fill in fills]),
+        [raw for each in inner for raw in each.raws],
+        lambda: actions.container(form, [describe() for describe in describers]),
+    )
 
 
 def _tensor_like(tensor: Tensor) -> _Fill:
@@ -52,24 +59,19 @@ def _tensor_like(tensor: Tensor) -> _Fill:
 
 def call_template(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Template:
     """Filling it makes the call."""
-    fill, raws = template((args, kwargs))
+    fill, raws, arguments = template((args, kwargs))
 
     def call(arrays: Iterator[Array]) -> Any:
         with tracing(None):
             positional, named = fill(arrays)
             return function(*positional, **named)
 
-    return Template(call, raws)
+    return Template(call, raws, lambda: actions.call(function, arguments()))
 
 
 def on_host(call: Template) -> None:
     """Fill a template each time that the program gets here."""
-    fill = call.fill
-
-    def function(*arrays: Array) -> tuple[()]:
-        fill(iter(arrays))
-        return ()
-
+    function = actions.HostFunction(call.fill, call.action)
     bind_all(primitives.host_call, *call.raws, function=function, types=())
 
 
@@ -113,10 +115,7 @@ class ChosenText(RunTimeText):
     """One of several strings. It can also be compared."""
 
     def __init__(self, options: Sequence[tuple[Flag, str]]) -> None:
-        def pick(pairs: Sequence[tuple[bool, str]]) -> str:
-            return next((text for flag, text in pairs if flag), "")
-
-        super().__init__(call_template(pick, list(options)))
+        super().__init__(call_template(actions.pick, list(options)))
         self.options = options
 
     def __eq__(self, other: object) -> Any:

@@ -126,7 +126,7 @@ class ResultWriter:
         if type(value) in (MethodType, partial) or values.is_local_function(value):
             return self._callable(value)
         if isinstance(value, RunTimeText):
-            fill, raws = value.template
+            fill, raws, _ = value.template
             start = len(self.outputs)
             self.outputs += raws
             part = f"outputs[{start}:{len(self.outputs)}]"
