@@ -19,7 +19,16 @@ class Context:
     """The file to which a trace that fails writes what it had recorded."""
 
 
+@dataclass
+class Job:
+    """This process's place among those that train together. `communication.init` finds it."""
+
+    rank: int = 0
+    size: int = 1
+
+
 current = Context()
+job = Job()
 
 
 def target_name() -> str:
