@@ -1,0 +1,156 @@
+"""Reductions, running totals, softmax and sorting."""
+
+import math
+from collections.abc import Callable
+
+from lamina import numpy as np
+from lamina import primitives
+from lamina.core.tensor import Tensor, apply
+from lamina.formats.onnx.converters import Ints, operator
+from lamina.formats.onnx.operators.common import (
+    along,
+    axes_of,
+    axis_of,
+    converted,
+    counting,
+    padded,
+    part,
+    require,
+    shaped,
+    widened,
+)
+from lamina.formats.onnx.operators.elementwise import divide
+from lamina.formats.onnx.operators.indexing import lanes
+from lamina.ir import DType, Primitive, Shape, dtypes
+from lamina.ops import _activations as activations
+
+_Reduce = Callable[[Tensor, Shape, bool], Tensor]
+
+
+def extreme(dtype: DType, highest: bool) -> float:
+    """The highest or lowest value of a type."""
+    if dtype in dtypes.INTEGERS:
+        return int(np.iinfo(dtype).max if highest else np.iinfo(dtype).min)
+    return highest if dtype == dtypes.BOOL else math.inf if highest else -math.inf
+
+
+def _reduced(primitive: Primitive, x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    return apply(primitive, x, axes=axes, keepdims=keepdims) if axes else x
+
+
+def _sum(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    return _reduced(primitives.reduce_sum, x, axes, keepdims)
+
+
+def _mean(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    if x.dtype in dtypes.FLOATS:
+        return np.mean(x, axes, keepdims=keepdims)
+    count = math.prod(x.shape[axis] for axis in axes)
+    return divide(_sum(x, axes, keepdims), np.asarray(count, x.dtype))
+
+
+def _peak(primitive: Primitive) -> _Reduce:
+    def reduce(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+        if all(x.shape[axis] for axis in axes):
+            return _reduced(primitive, x, axes, keepdims)
+        kept = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
+        result = np.full(kept, extreme(x.dtype, primitive is primitives.reduce_min), x.dtype)
+        return result if keepdims else np.squeeze(result, axes)
+
+    return reduce
+
+
+def _in_floats(x: Tensor) -> Tensor:
+    return widened(x) if x.dtype in dtypes.FLOATS else converted(x, dtypes.FLOAT64)
+
+
+def _log_sum_exp(x: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    if not x.size:
+        return np.log(_sum(_in_floats(x), axes, keepdims))
+    return activations.logsumexp(_in_floats(x), axes, keepdims) if axes else x
+
+
+_REDUCTIONS: dict[str, _Reduce] = {
+    "ReduceL1": lambda x, *over: _sum(abs(x), *over),
+    "ReduceL2": lambda x, *over: np.sqrt(_sum(_in_floats(x) ** 2, *over)),
+    "ReduceLogSum": lambda x, *over: np.log(_sum(_in_floats(x), *over)),
+    "ReduceLogSumExp": _log_sum_exp,
+    "ReduceMax": _peak(primitives.reduce_max),
+    "ReduceMean": _mean,
+    "ReduceMin": _peak(primitives.reduce_min),
+    "ReduceProd": lambda x, *over: _reduced(primitives.reduce_prod, x, *over),
+    "ReduceSum": _sum,
+    "ReduceSumSquare": lambda x, *over: _sum(widened(x) ** 2, *over),
+}
+
+
+def _reduction(reduce: _Reduce) -> Callable[..., Tensor]:
+    def convert(
+        x: Tensor, axes: Ints = (), *, keepdims: bool, noop_with_empty_axes: bool = False
+    ) -> Tensor:
+        if not axes and not noop_with_empty_axes:
+            axes = range(x.ndim)
+        over = tuple(sorted({axis_of(axis, x.ndim) for axis in axes}))
+        return converted(reduce(x, over, keepdims), x.dtype)
+
+    return convert
+
+
+def _arg_reduction(find: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def convert(x: Tensor, *, axis: int, keepdims: bool, select_last_index: bool = False) -> Tensor:
+        if not select_last_index:
+            return find(x, axis, keepdims=keepdims)
+        return x.shape[axis_of(axis, x.ndim)] - 1 - find(np.flip(x, axis), axis, keepdims=keepdims)
+
+    return convert
+
+
+def _running(primitive: Primitive, identity: int) -> Callable[..., Tensor]:
+    def convert(x: Tensor, axis: int, *, exclusive: bool, reverse: bool) -> Tensor:
+        axis = axis_of(axis, x.ndim)
+        x = np.flip(x, axis) if reverse else x
+        if exclusive and x.size:
+            x = padded(part(x, axis, 0, -1), [(1, 0), *[(0, 0)] * (x.ndim - axis - 1)], identity)
+        x = apply(primitive, x, axis=axis)
+        return np.flip(x, axis) if reverse else x
+
+    return convert
+
+
+def _hardmax(x: Tensor, axes: Shape) -> Tensor:
+    first = axes[0]
+    rows = shaped(x, (*x.shape[:first], math.prod(x.shape[first:]))) if len(axes) > 1 else x
+    places = along(counting(rows.shape[first]), first, rows.ndim)
+    return shaped(converted(np.argmax(rows, first, keepdims=True) == places, x.dtype), x.shape)
+
+
+def _normalising(function: Callable[[Tensor, Shape], Tensor]) -> Callable[..., Tensor]:
+    def convert(x: Tensor, *, axis: int, opset: int) -> Tensor:
+        axis = axis_of(axis, x.ndim)
+        axes = (axis,) if opset >= 13 else tuple(range(axis, x.ndim))
+        return function(x, axes) if x.size else x
+
+    return convert
+
+
+for _name, _reduce in _REDUCTIONS.items():
+    operator(_name)(_reduction(_reduce))
+operator("ArgMax")(_arg_reduction(np.argmax))
+operator("ArgMin")(_arg_reduction(np.argmin))
+operator("CumProd")(_running(primitives.cumprod, 1))
+operator("CumSum")(_running(primitives.cumsum, 0))
+operator("Hardmax")(_normalising(_hardmax))
+operator("LogSoftmax")(_normalising(activations.log_softmax))
+operator("Softmax")(_normalising(activations.softmax))
+
+
+@operator("TopK")
+def _top_k(
+    x: Tensor, k: int, *, axis: int, largest: bool = True, sorted: bool = True
+) -> tuple[Tensor, Tensor]:
+    (axis,) = axes_of([axis], x.ndim)
+    require(0 <= k <= x.shape[axis], f"cannot take {k} from axis {axis} of shape {x.shape}")
+    order = part(np.argsort(x, axis, descending=largest), axis, 0, k)
+    places = lanes(order.shape)
+    places[axis] = order
+    return apply(primitives.gather, x, *places, axis=0), order
