@@ -32,6 +32,17 @@ def halves_as_float32(nest: Any) -> Any:
     return trees.map_leaves(converted, nest)
 
 
+class Float32Results(Cell):
+    """A network in mixed precision, whose results are float32 again."""
+
+    def __init__(self, backbone: Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self._backbone = backbone
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        return halves_as_float32(self._backbone(*args, **kwargs))
+
+
 class WithLossCell(Cell):
     """Takes data and labels, and gives `loss_fn(backbone(data), label)`."""
 

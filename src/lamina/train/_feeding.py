@@ -1,0 +1,88 @@
+"""What a run takes in from epoch to epoch: batches, and random numbers. Both can be resumed."""
+
+from collections.abc import Generator, Iterator, Sized
+from contextlib import ExitStack, closing, contextmanager
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+
+from lamina.core.tensor import Tensor
+from lamina.errors import ArgumentError, DTypeError
+from lamina.numpy.random._shared import shared
+
+_Epochs = Generator[Iterator[tuple[Any, ...]], None, None]
+
+
+def size_of(dataset: Any) -> int:
+    """The number of batches in a dataset, or in a list of them."""
+    if not hasattr(dataset, "get_dataset_size") and not isinstance(dataset, Sized):
+        raise DTypeError(
+            f"a Model needs a dataset or a list of batches, got {type(dataset).__name__}",
+            "wrap it in lamina.dataset.GeneratorDataset",
+        )
+    size = dataset.get_dataset_size() if hasattr(dataset, "get_dataset_size") else len(dataset)
+    if size == 0:
+        raise ArgumentError(
+            "the dataset has no batches",
+            "with drop_remainder, the batch size must not exceed the number of samples",
+        )
+    return int(size)
+
+
+def first_step_of(dataset: Any) -> int:
+    """The batches that `set_init_step` has told the dataset to skip."""
+    return int(dataset.get_init_step()) if hasattr(dataset, "get_init_step") else 0
+
+
+def as_inputs(batch: Any) -> tuple[Any, ...]:
+    """The columns of a batch, with arrays as Tensors."""
+    columns = batch if isinstance(batch, tuple | list) else (batch,)
+    return tuple([Tensor(x) if type(x) is np.ndarray else x for x in columns])
+
+
+def passes(dataset: Any, count: int, first_step: int = 0) -> _Epochs:
+    """`count` passes over the batches, as they would come after `first_step` of them."""
+    if not hasattr(dataset, "create_tuple_iterator"):
+        for at in range(count):
+            yield map(as_inputs, islice(dataset, 0 if at else first_step % len(dataset), None))
+        return
+    with ExitStack() as stack:
+        if first_step:
+            stack.callback(dataset.set_init_step, dataset.get_init_step())
+            dataset.set_init_step(first_step)
+        source = dataset.create_tuple_iterator(num_epochs=count)
+        for _ in range(count):
+            yield map(as_inputs, source)
+
+
+def epochs(dataset: Any, length: int, first_step: int, last_step: int) -> _Epochs:
+    """The batches in epochs of `length`, which need not be the dataset's own."""
+    size = size_of(dataset)
+    with closing(passes(dataset, -(-last_step // size) - first_step // size, first_step)) as whole:
+        if length == size:
+            yield from whole
+            return
+        stream = chain.from_iterable(whole)
+        for start in range(first_step - first_step % length, last_step, length):
+            yield islice(stream, start + length - max(start, first_step))
+
+
+def draw_key() -> int:
+    """A number from the shared generator, that names a run's random numbers."""
+    return int(shared.integers(2**63, dtype=np.int64))
+
+
+def start_draws(key: int, step: int) -> None:
+    """Give the shared generator a stream that depends only on the run and the step."""
+    shared._stream.asnumpy()[:] = key + step, 0
+
+
+@contextmanager
+def keeping_draws() -> Iterator[None]:
+    """Afterwards, the shared generator goes on from where it is now."""
+    stream = shared._stream.copy()
+    try:
+        yield
+    finally:
+        shared._stream[...] = stream
