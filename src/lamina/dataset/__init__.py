@@ -1,9 +1,16 @@
 """Input pipelines: read rows, then map, shuffle and batch them."""
 
-from lamina.dataset import config
+from lamina.dataset import config, transforms, vision
 from lamina.dataset._batching import BatchInfo
 from lamina.dataset._dataset import Dataset
 from lamina.dataset._dataset import zip_datasets as zip
+from lamina.dataset._image_files import (
+    Cifar10Dataset,
+    Cifar100Dataset,
+    FashionMnistDataset,
+    ImageFolderDataset,
+    MnistDataset,
+)
 from lamina.dataset._randomness import row_generator
 from lamina.dataset._samplers import (
     DistributedSampler,
@@ -18,9 +25,14 @@ from lamina.dataset._user_data import GeneratorDataset, NumpySlicesDataset
 
 __all__ = [
     "BatchInfo",
+    "Cifar10Dataset",
+    "Cifar100Dataset",
     "Dataset",
     "DistributedSampler",
+    "FashionMnistDataset",
     "GeneratorDataset",
+    "ImageFolderDataset",
+    "MnistDataset",
     "NumpySlicesDataset",
     "RandomSampler",
     "Sampler",
@@ -30,5 +42,7 @@ __all__ = [
     "WeightedRandomSampler",
     "config",
     "row_generator",
+    "transforms",
+    "vision",
     "zip",
 ]

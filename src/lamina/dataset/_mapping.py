@@ -20,7 +20,7 @@ def apply_in_turn(operations: Sequence[Callable[..., Any]], values: Row) -> Any:
 
 
 class Replacement:
-    """Puts a function's output columns in the place of its inputs, or first if they differ in number."""
+    """Puts output columns in the place of the inputs, or first if they differ in number."""
 
     def __init__(self, columns: tuple[str, ...], inputs: Any, outputs: Any) -> None:
         inputs = _checks.names("input_columns", inputs)

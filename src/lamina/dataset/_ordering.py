@@ -131,7 +131,7 @@ class Concat(Stage):
         for each in parents:
             if each.columns != self.columns:
                 raise ArgumentError(
-                    f"concat needs equal columns, got {list(self.columns)} and {list(each.columns)}",
+                    f"concat got the columns {list(self.columns)} and {list(each.columns)}",
                     "use rename or project first",
                 )
 

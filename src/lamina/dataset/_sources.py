@@ -109,7 +109,7 @@ class Replay:
             return self._kept[position]
         if position < self._taken:
             raise ArgumentError(
-                f"the source can be iterated only once, and has over {REPLAY_BYTES >> 20} MiB to keep",
+                f"the source runs only once, and over {REPLAY_BYTES >> 20} MiB of it are not kept",
                 "pass the generator function itself, not the result of calling it",
             )
         if self._failure is not None:  # A generator that has raised would seem to have ended.
