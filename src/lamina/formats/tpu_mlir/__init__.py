@@ -1,0 +1,1 @@
+"""Imports the `origin`, `top`, `tpu` and `final` files of TPU-MLIR."""
