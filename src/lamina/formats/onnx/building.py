@@ -148,7 +148,8 @@ class Builder:
         if not body:
             raise ModelError("ONNX defines no result for these attributes and input types")
         parser = Parser(TensorReader(self._path, len(body)))
-        graph = parser.definition(onnx.FunctionProto.FromString(body), call, schema)
+        function = onnx.FunctionProto.FromString(body)
+        graph = parser.definition(function, call, schema, definition.main_opset)
         return self._definitions.setdefault(key, graph)
 
 

@@ -29,8 +29,10 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class Converter:
     """The function that stands for an operator."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], since: int) -> None:
         self._function = function
+        self.since = since
+        """The oldest opset that it serves."""
 
     @cached_property
     def parameters(self) -> Mapping[str, inspect.Parameter]:
@@ -95,11 +97,11 @@ def described(value: Any) -> str:
 CONVERTERS: dict[str, Converter] = {}
 
 
-def operator(*names: str) -> Callable[[_Function], _Function]:
+def operator(*names: str, since: int = 1) -> Callable[[_Function], _Function]:
     """Make a function the meaning of these operators of ONNX's main domain."""
 
     def register(function: _Function) -> _Function:
-        CONVERTERS.update(dict.fromkeys(names, Converter(function)))
+        CONVERTERS.update(dict.fromkeys(names, Converter(function, since)))
         return function
 
     return register

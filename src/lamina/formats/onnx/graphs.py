@@ -18,6 +18,8 @@ class Definition(NamedTuple):
 
     node: bytes
     opset: int
+    """Of the operator's own domain."""
+    main_opset: int
 
 
 @dataclass

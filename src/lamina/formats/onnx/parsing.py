@@ -12,8 +12,8 @@ from lamina.formats.onnx import limits
 from lamina.formats.onnx.converters import Converter
 from lamina.formats.onnx.graphs import Definition, Graph, Node
 from lamina.formats.onnx.limits import LimitError, ModelError
-from lamina.formats.onnx.operators import CONVERTERS, RANDOM_FUNCTIONS
-from lamina.formats.onnx.tensors import TensorReader, text
+from lamina.formats.onnx.operators import CONVERTERS, DEFINED_CHOICES, RANDOM_FUNCTIONS
+from lamina.formats.onnx.tensors import TensorReader, element_dtype, text
 from lamina.ir import Array
 
 _Attributes = Mapping[str, AttributeProto]
@@ -78,12 +78,16 @@ class Parser:
     def main_graph(self, proto: GraphProto, opsets: Mapping[str, int]) -> Graph:
         return self._graph(proto, _Scope(opsets, {}, 0))
 
-    def definition(self, proto: FunctionProto, call: NodeProto, schema: OpSchema) -> Graph:
-        """The body that ONNX gives one of its own operators."""
+    def definition(
+        self, proto: FunctionProto, call: NodeProto, schema: OpSchema, opset: int
+    ) -> Graph:
+        """The body that ONNX gives one of its own operators, with the outputs that are used."""
+        used = [name for name, own in zip(proto.output, call.output, strict=False) if own]
+        proto.output[:] = used
         defaults = {key: each.default_value for key, each in schema.attributes.items()}
         given = {each.name: each for each in call.attribute}
         arguments = {key: each for key, each in (defaults | given).items() if each.type}
-        graph = self._function(proto, _Scope({}, arguments, 0))
+        graph = self._function(proto, _Scope({"": opset}, arguments, 0))
         self.check_support()
         return graph
 
@@ -149,6 +153,8 @@ class Parser:
         opset = scope.opsets.get(domain, 0)
         known = _operator(domain, name, opset) if opset else None
         converter = None if domain else CONVERTERS.get(name)
+        if converter and opset < converter.since:
+            known = None
         if known is None or not (converter or _is_defined(known.schema)):
             full_name = f"{domain}.{name}" if domain else name
             is_elsewhere = known is None and not domain
@@ -163,13 +169,23 @@ class Parser:
             node.meaning = converter
             self._pass_attributes(node, converter, given, known, scope)
             return node
-        stub = onnx.helper.make_node(name, _numbered("x", inputs), _numbered("y", outputs))
-        stub.domain = domain
-        stub.attribute.extend(given.values())
-        for attribute, key in zip(stub.attribute, given, strict=True):
-            attribute.name = key
-        node.meaning = Definition(stub.SerializeToString(), opset)
+        node.meaning = self._defined(node, known.schema, given, scope)
+        node.outputs = [*filter(None, outputs)]
         return node
+
+    def _defined(
+        self, node: Node, schema: OpSchema, given: _Attributes, scope: _Scope
+    ) -> Definition:
+        names = _numbered("x", node.inputs), _numbered("y", node.outputs)
+        call = onnx.helper.make_node(schema.name, *names, domain=schema.domain)
+        for name, attribute in given.items():
+            call.attribute.append(attribute)
+            call.attribute[-1].name = name
+            value = self._value(attribute, scope)
+            if name in DEFINED_CHOICES and value not in DEFINED_CHOICES[name]:
+                self.lacks(f"{name}={value!r:.60}", node.label)
+        main_opset = scope.opsets.get("", onnx.defs.onnx_opset_version())
+        return Definition(call.SerializeToString(), scope.opsets[schema.domain], main_opset)
 
     def _call(self, function: FunctionProto, node: Node, scope: _Scope) -> Graph:
         if len(node.inputs) > len(function.input) or len(node.outputs) > len(function.output):
@@ -187,6 +203,8 @@ class Parser:
             default = known.defaults.get(name)
             try:
                 value = self._value(attribute, scope)
+                if name == "to":
+                    element_dtype(value)
                 if name in converter.parameters:
                     choices = converter.choices(name)
                     is_supported = not choices or value in choices

@@ -79,7 +79,7 @@ def scanned(
     return [*map(wrap, results)]
 
 
-@operator("Scan")
+@operator("Scan", since=9)
 def _scan(
     *inputs: Tensor,
     body: Body,
@@ -88,9 +88,7 @@ def _scan(
     scan_input_directions: Ints = (),
     scan_output_axes: Ints = (),
     scan_output_directions: Ints = (),
-    opset: int,
 ) -> tuple[Tensor, ...]:
-    require(opset >= 9, "Scan is supported from opset 9")
     require(0 < num_scan_inputs <= len(inputs), f"it has no {num_scan_inputs} inputs to scan")
     directions = {*scan_input_directions, *scan_output_directions}
     require(directions <= {0, 1}, "a direction must be 0 or 1")

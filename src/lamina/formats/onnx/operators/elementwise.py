@@ -38,7 +38,6 @@ _PRIMITIVES = {
     "Floor": primitives.floor,
     "Less": primitives.less,
     "LessOrEqual": primitives.less_equal,
-    "Log": primitives.log,
     "Log1p": primitives.log1p,
     "Mul": primitives.multiply,
     "Neg": primitives.negative,

@@ -23,7 +23,7 @@ from lamina.formats.onnx.operators.control import scanned
 from lamina.formats.onnx.tracing import constant, numbers_if_constant
 from lamina.ir import Shape, dtypes
 
-_Reduction = Literal["none", "add", "mul", "max", "min"]
+_Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 _COMBINE = {"mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
@@ -86,6 +86,11 @@ def _gather_nd(x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
 
 def scattered(x: Tensor, updates: Tensor, places: Sequence[Tensor], reduction: str) -> Tensor:
     """`x` with the updates written at, or combined with, the places in its first axes."""
+    if reduction == "mean":
+        wide = dtypes.INT64 if x.dtype in dtypes.INTEGERS else dtypes.accumulator(x.dtype)
+        total = scattered(converted(x, wide), converted(updates, wide), places, "add")
+        count = scattered(np.ones(x.shape, wide), np.ones(updates.shape, wide), places, "add")
+        return converted(total // count if wide == dtypes.INT64 else total / count, x.dtype)
     plain = apply(primitives.scatter, x, updates, *places, axis=0, accumulate=reduction == "add")
     if reduction not in _COMBINE or not updates.size:
         return plain
@@ -95,9 +100,8 @@ def scattered(x: Tensor, updates: Tensor, places: Sequence[Tensor], reduction: s
         return [apply(primitives.scatter, total, new, *place, axis=0, accumulate=False)]
 
     columns = [np.ravel(place) for place in np.broadcast_arrays(*places)]
-    count = columns[0].size
-    rows = shaped(updates, (count, *x.shape[len(places) :]))
-    return scanned(step, [x], [rows, *columns], count)[0]
+    rows = shaped(updates, (columns[0].size, *x.shape[len(places) :]))
+    return scanned(step, [x], [rows, *columns], len(rows))[0]
 
 
 @operator("Scatter", "ScatterElements")

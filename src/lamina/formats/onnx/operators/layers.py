@@ -34,10 +34,10 @@ def _gemm(
     *,
     alpha: float,
     beta: float,
-    transA: bool,
-    transB: bool,
+    transA: int,
+    transB: int,
 ) -> Tensor:
-    require(a.ndim == b.ndim == 2, f"it needs matrices, got shapes {a.shape} and {b.shape}")
+    require(a.ndim and b.ndim == 2, f"it cannot multiply shapes {a.shape} and {b.shape}")
 
     def scaled(x: Tensor, factor: float) -> Tensor:
         if factor == 1:
@@ -46,8 +46,8 @@ def _gemm(
             return x * factor
         return x * int(factor) if factor.is_integer() else converted(x, dtypes.FLOAT64) * factor
 
-    left, right = widened(a), widened(b)
-    product = (np.transpose(left) if transA else left) @ (np.transpose(right) if transB else right)
+    left = np.swapaxes(a, -1, -2) if transA and a.ndim > 1 else a
+    product = widened(left) @ widened(np.transpose(b) if transB else b)
     result = scaled(product, alpha)
     if c is not None and beta != 0:
         result = result + scaled(widened(c), beta)

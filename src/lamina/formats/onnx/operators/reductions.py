@@ -5,7 +5,9 @@ from collections.abc import Callable
 
 from lamina import numpy as np
 from lamina import primitives
-from lamina.core.tensor import Tensor, apply
+from lamina.compiler.simplify.emitter import made_by
+from lamina.core.storage import read
+from lamina.core.tensor import Tensor, apply, wrap
 from lamina.formats.onnx.converters import Ints, operator
 from lamina.formats.onnx.operators.common import (
     along,
@@ -21,10 +23,13 @@ from lamina.formats.onnx.operators.common import (
 )
 from lamina.formats.onnx.operators.elementwise import divide
 from lamina.formats.onnx.operators.indexing import lanes
+from lamina.formats.onnx.tracing import current
 from lamina.ir import DType, Primitive, Shape, dtypes
 from lamina.ops import _activations as activations
+from lamina.transforms.staging import Staged
 
 _Reduce = Callable[[Tensor, Shape, bool], Tensor]
+_LARGEST_FLOAT16 = 65504
 
 
 def extreme(dtype: DType, highest: bool) -> float:
@@ -124,6 +129,43 @@ def _hardmax(x: Tensor, axes: Shape) -> Tensor:
     return shaped(converted(np.argmax(rows, first, keepdims=True) == places, x.dtype), x.shape)
 
 
+def _log_of_sum(terms: Tensor, axes: Shape, keepdims: bool) -> Tensor:
+    """log(sum(terms)) of terms that are not negative, keeping the digits that 1 + tiny loses."""
+    is_one = terms == 1
+    ones = _sum(converted(is_one, terms.dtype), axes, keepdims)
+    rest = _sum(np.where(is_one, terms - 1, terms), axes, keepdims)
+    return np.where(ones > 0, np.log1p(rest + (ones - 1)), np.log(rest))
+
+
+@operator("Log")
+def _log(x: Tensor) -> Tensor:
+    """A log-softmax that is written out in parts gets the accuracy of the whole operator."""
+    total = made_by(current().value_of(read(x)), primitives.reduce_sum)
+    power = made_by(total.operands[0], primitives.exp) if total else None
+    if total is None or power is None:
+        return apply(primitives.log, x)
+    exponents = wrap(Staged(current(), power.operands[0]))
+    return converted(_log_of_sum(np.exp(widened(exponents)), **total.attrs), x.dtype)
+
+
+def _shifted(x: Tensor, axes: Shape) -> Tensor:
+    """Less the largest element, which cancels out of a softmax and so needs no gradient."""
+    return x - apply(primitives.stop_gradient, np.max(x, axes, keepdims=True))
+
+
+def _log_softmax(x: Tensor, axes: Shape) -> Tensor:
+    shifted = _shifted(widened(x), axes)
+    return converted(shifted - _log_of_sum(np.exp(shifted), axes, True), x.dtype)
+
+
+def _softmax(x: Tensor, axes: Shape) -> Tensor:
+    if x.dtype != dtypes.FLOAT16 or math.prod(x.shape[axis] for axis in axes) > _LARGEST_FLOAT16:
+        return activations.softmax(x, axes)
+    # ONNX's definition rounds each step. Rounding once can be two units away from that.
+    weights = np.exp(_shifted(x, axes))
+    return weights / _sum(weights, axes, True)
+
+
 def _normalising(function: Callable[[Tensor, Shape], Tensor]) -> Callable[..., Tensor]:
     def convert(x: Tensor, *, axis: int, opset: int) -> Tensor:
         axis = axis_of(axis, x.ndim)
@@ -140,8 +182,8 @@ operator("ArgMin")(_arg_reduction(np.argmin))
 operator("CumProd")(_running(primitives.cumprod, 1))
 operator("CumSum")(_running(primitives.cumsum, 0))
 operator("Hardmax")(_normalising(_hardmax))
-operator("LogSoftmax")(_normalising(activations.log_softmax))
-operator("Softmax")(_normalising(activations.softmax))
+operator("LogSoftmax")(_normalising(_log_softmax))
+operator("Softmax")(_normalising(_softmax))
 
 
 @operator("TopK")

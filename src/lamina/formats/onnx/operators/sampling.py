@@ -122,11 +122,11 @@ def _roi_align(
         count = np.full((), sampling_ratio, width.dtype) if sampling_ratio else np.ceil(width)
         samples = along(counting(sampling_ratio or max(int(np.max(count)), 1)), 4 + axis, 6)
         counts.append(np.maximum(count, 1))
-        live.append(samples < count)
+        live.append(samples < counts[-1])
         position = start + along(counting(bins), 2 + axis, 6) * width
         position = position + (converted(samples, width.dtype) + 0.5) * width / counts[-1]
         size = x.shape[2 + axis]
-        is_used = (position >= -1) & (position <= size) & live[-1]
+        is_used = (position >= -1) & (position <= size) & (samples < count)
         taps = _taps(np.clip(position, 0, size - 1), "linear")
         axes.append([_Tap(tap.place, np.where(is_used, tap.weight, 0)) for tap in taps])
     leading = [along(checked(images, len(x)), 0, 6), along(counting(x.shape[1]), 1, 6)]
@@ -134,8 +134,7 @@ def _roi_align(
     if mode == "avg":
         result = np.sum(reduce(np.add, terms) / (counts[0] * counts[1]), (4, 5))
     else:  # ONNX takes the largest weighted corner, not the largest sample.
-        peaks = np.where(live[0] & live[1], reduce(np.maximum, terms), -np.inf)
-        result = np.where(np.any(live[0] & live[1], (4, 5)), np.max(peaks, (4, 5)), 0)
+        result = np.max(np.where(live[0] & live[1], reduce(np.maximum, terms), -np.inf), (4, 5))
     return converted(result, x.dtype)
 
 

@@ -121,10 +121,12 @@ def _pad(
     widths = [(0, 0)] * x.ndim
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         start, stop = max(-before, 0), x.shape[axis] + min(after, 0)
-        require(start <= stop, f"the pads {pads} remove more than all of shape {x.shape}")
+        length = before + x.shape[axis] + after
+        is_possible = start <= stop or (mode == "constant" and length >= 0)
+        require(is_possible, f"the pads {pads} remove more than all of shape {x.shape}")
         if min(before, after) < 0:
-            x = part(x, axis, start, stop)
-        widths[axis] = max(before, 0), max(after, 0)
+            x = part(x, axis, start, max(start, stop))
+        widths[axis] = (max(before, 0), max(after, 0)) if start <= stop else (length, 0)
     if mode == "constant":
         if isinstance(value, Tensor):
             value = shaped(value, ()) if value.size else 0

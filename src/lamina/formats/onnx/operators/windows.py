@@ -221,6 +221,11 @@ def _average_pool(
     rest = tuple((a - c, b - d) for (a, b), (c, d) in zip(geometry.padding, counted, strict=True))
     if not any(map(any, rest)):
         return converted(total / math.prod(kernel_shape), x.dtype)
+    require(
+        not count_include_pad or set(geometry.dilations) == {1},
+        "ONNX's reference and ONNX Runtime disagree on what ceil_mode adds to a dilated window's "
+        "count when count_include_pad is set",
+    )
     ones = np.ones((1, 1, *map(sum, counted, x.shape[2:])), total.dtype)
     counts = _windows.window_sum(ones, **geometry._replace(padding=rest).settings())
     return converted(total / counts, x.dtype)
