@@ -29,7 +29,7 @@ def talk(x):
     print('é\n"', x, [x, 2, None], {"k": (total,)}, sep=" | ", end="!\n")
     print(f"{total:8.3f} {x!r} {float(total)} {x.dtype}", file=sys.stderr)
     print("%s %.2f %d %d" % (x.dtype, total, np.int8(3), 2**70))  # noqa: UP031
-    print("{} {n:.1f}".format(x, n=total) + ", ".join([str(x), "end"]))
+    print("{} {n:.1f}".format(x, n=total) + ", ".join([str(x), "end"]))  # noqa: UP032
     print("large" if total > 0 else "small")
     print("no values")
     return x

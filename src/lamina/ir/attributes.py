@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lamina.ir.graph import Function, Region
-from lamina.ir.primitive import Primitive
+from lamina.ir.primitive import Family, Primitive
 from lamina.ir.types import TensorType
 
 _WORDS = {
@@ -30,12 +30,13 @@ _WORDS = {
 class _Expected(NamedTuple):
     hints: dict[str, Any]
     required: set[str]
+    operand_counts: set[int]
 
 
 @cache
 def _expected(primitive: Primitive) -> _Expected:
     """From the keywords of its type rule and its meaning, and else from its samples."""
-    expected = _Expected({}, set())
+    expected = _Expected({}, set(), set())
     for rule in (primitive.infer, primitive.evaluate):
         if not inspect.isfunction(rule):
             continue
@@ -49,6 +50,9 @@ def _expected(primitive: Primitive) -> _Expected:
                 expected.required.add(name)
     shown: dict[str, list[Any]] = {}
     for sample in primitive.samples():
+        # These share one type rule, which takes any number of operands.
+        if primitive.family is Family.ELEMENTWISE:
+            expected.operand_counts.add(len(sample.operands))
         for name, value in sample.attrs.items():
             shown.setdefault(name, []).append(value)
     for name, values in shown.items():
@@ -94,9 +98,11 @@ def _describe(hint: Any) -> str:
     return "..." if hint is ... else _WORDS.get(origin, "any value")
 
 
-def attribute_problem(primitive: Primitive, attrs: Mapping[str, Any]) -> str:
-    """What is wrong with these attributes, to follow the op's name; empty if nothing is."""
-    hints, required = _expected(primitive)
+def use_problem(primitive: Primitive, operands: int, attrs: Mapping[str, Any]) -> str:
+    """What the type rule cannot be trusted to find, to follow the op's name; or empty."""
+    hints, required, counts = _expected(primitive)
+    if counts and operands not in counts:
+        return f"has {operands} operands, but takes {' or '.join(map(str, sorted(counts)))}"
     if missing := sorted(required - attrs.keys()):
         return f"lacks {' and '.join(f'{name} = {_describe(hints[name])}' for name in missing)}"
     if extra := sorted(attrs.keys() - hints.keys()):

@@ -9,7 +9,8 @@ import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import builtin, func
 from xdsl.ir import Attribute, Operation
-from xdsl.parser import Parser, ParserState
+from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, var_operand_def, var_result_def
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.lexer import Input, Token
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind
 
@@ -27,6 +28,20 @@ DTYPES = {element_type(dtype): dtype for dtype in dtypes.ALL} | {
 
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\b)", re.MULTILINE)
 _PLAIN_TENSOR = re.compile(r"tensor<\w+>")
+_NESTED_SYMBOL = re.compile(r'@([\w$.]+|"[^"\n]*")\s*::')
+
+
+@irdl_op_definition
+class _NestedCall(IRDLOperation):
+    """A call into another module, as in `call @inner::@f`, which xDSL's own op refuses."""
+
+    name = "func.call"
+    arguments = var_operand_def()
+    callee = prop_def(builtin.SymbolRefAttr)
+    returned = var_result_def()
+    assembly_format = (
+        "$callee `(` $arguments `)` attr-dict `:` functional-type($arguments, $returned)"
+    )
 
 
 class _Lexer(MLIRLexer):
@@ -87,6 +102,17 @@ class TextParser(Parser):
         op = super().parse_operation()
         setattr(op, LINE, line)
         return op
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        kind = super()._get_op_by_name(name)
+        is_nested = kind is func.CallOp and _NESTED_SYMBOL.match(self._text, self.pos)
+        return _NestedCall if is_nested else kind
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
+        """xDSL would wait for a later definition, and then name no line."""
+        if operand.operand_name not in self._scopes:
+            self.raise_error(f"{operand.span.text} is not defined before this use", operand.span)
+        return super().resolve_operand(operand, type)
 
     def _expand(self, size: int) -> None:
         self._expansion += size

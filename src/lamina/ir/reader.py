@@ -11,7 +11,7 @@ from xdsl.dialects import builtin, func
 
 from lamina.errors import FileError, LaminaError
 from lamina.ir import parsing
-from lamina.ir.attributes import attribute_problem
+from lamina.ir.attributes import use_problem
 from lamina.ir.dtypes import Array
 from lamina.ir.graph import Function, Op, Region, Value
 from lamina.ir.parsing import attributes_of, line_of, location_names, name_of
@@ -83,7 +83,7 @@ class _Reader:
         self._collect(self._module, "")
         for symbol, definition in self._definitions.items():
             self._function(symbol, definition)
-        symbols = list(self._functions)
+        symbols = list(self._definitions)
         mains = [symbol for symbol in symbols if symbol.rpartition("::")[2] == "main"] or symbols
         if "main" not in mains and len(mains) != 1:
             found = _listed([f"@{symbol}" for symbol in symbols]) or "no functions"
@@ -225,7 +225,7 @@ class _Reader:
         types = [self._type(op, result.type) for result in op.results]
         names = self._list(op, attrs, "lamina.names", str | None, len(types))
         self._resolve(op, attrs, types)
-        if problem := attribute_problem(primitive, attrs):
+        if problem := use_problem(primitive, len(operands), attrs):
             raise self._error(op, f"{name} {problem}")
         location = parsing.source_location(op) or TextLine(str(self._path), line_of(op))
         try:
