@@ -20,7 +20,7 @@ from lamina.core.dispatch import CONDITION, NUMPY_ARRAY, Raw, Tracer, bind, conc
 from lamina.core.printing import represent
 from lamina.core.promotion import as_dtype, convert, to_raw
 from lamina.core.storage import Step, Storage, detached, read, reshape_is_view, take_view, write
-from lamina.errors import DTypeError, LaminaError, ShapeError, present
+from lamina.errors import ArgumentError, DTypeError, LaminaError, ShapeError, present
 from lamina.ir import Array, DType, Family, Primitive, Shape, TensorType, dtypes
 
 _Binary = Callable[["Tensor", Any], "Tensor"]
@@ -97,6 +97,23 @@ def _in_place(method: _Binary) -> _Binary:
     return update
 
 
+def _initialized(data: Any, dtype: Any, shape: Any, init: Callable[[Array], Any] | None) -> Array:
+    if data is not None or shape is None:
+        raise ArgumentError("Tensor takes either data or a shape", "pass init= with shape= alone")
+    lengths = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    if not all(isinstance(length, int | np.integer) and length >= 0 for length in lengths):
+        raise ShapeError(
+            f"Tensor needs a length for every axis, got the shape {shape}",
+            "shapes are static, and a function is compiled again for each new one",
+        )
+    array = np.zeros(lengths, as_dtype(float if dtype is None else dtype))
+    if init is not None and not callable(init):
+        raise DTypeError(f"init needs an initializer, got {init!r}", "pass one such as Normal()")
+    if init is not None:
+        init(array)
+    return array
+
+
 class Tensor(Storage):
     """An n-dimensional array. It copies its data, and keeps the dtype of a NumPy array."""
 
@@ -106,7 +123,16 @@ class Tensor(Storage):
 
     __array_priority__ = 100
 
-    def __init__(self, input_data: Any, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        input_data: Any = None,
+        dtype: Any = None,
+        shape: Sequence[int] | None = None,
+        init: Callable[[Array], Any] | None = None,
+    ) -> None:
+        """In place of data it takes a `shape`: zeros, which the initializer `init` then fills."""
+        if shape is not None or init is not None:
+            input_data = _initialized(input_data, dtype, shape, init)
         raw = to_raw(input_data, None if dtype is None else as_dtype(dtype), "Tensor")
         self._data, self._origin, self._is_array = detached(raw), None, True
         if isinstance(self._data, Tracer):

@@ -1,11 +1,13 @@
 """The methods and properties of Tensor that stand on this package's functions."""
 
+import math
 import sys
 from types import ModuleType
 from typing import Any
 
 from lamina.core import indexing
 from lamina.core.tensor import Tensor
+from lamina.errors import ArgumentError
 from lamina.numpy import (
     _arithmetic,
     _diagonals,
@@ -17,7 +19,8 @@ from lamina.numpy import (
     _shapes,
     _sorting,
 )
-from lamina.numpy._arguments import DEVICE, ArrayLike, check_device, check_option, static
+from lamina.numpy._arguments import DEVICE, ArrayLike, as_axis, check_device, check_option, static
+from lamina.numpy._mindspore import is_dtype, with_mindspore_keywords
 
 _API_VERSIONS = (None, "2021.12", "2022.12", "2023.12", "2024.12")
 _DLPACK_HOST = 1
@@ -27,11 +30,11 @@ _FUNCTIONS_THAT_ARE_METHODS = {
     _editing: "put",
     _joining: "repeat",
     _products: "dot",
-    _reductions: "all any argmax argmin cumprod cumsum max mean min prod ptp std sum var",
     _selection: "choose nonzero take",
     _shapes: "broadcast_to expand_dims ravel squeeze swapaxes",
     _sorting: "argpartition argsort searchsorted",
 }
+_REDUCTIONS = "all any argmax argmin cumprod cumsum max mean min prod ptp std sum var"
 
 
 def _one_or_many(arguments: tuple[Any, ...]) -> Any:
@@ -59,9 +62,29 @@ class _Methods:
         """The axes in another order: reversed, unless told."""
         return _shapes.transpose(self, _one_or_many(axes) if axes else None)
 
-    def flatten(self: Any, order: str = "C") -> Tensor:
-        """A copy of the elements, along one axis."""
-        return _shapes.reshape(self, self.size, order, copy=True)
+    def flatten(self: Any, order: str = "C", *, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+        """A copy in which the axes from `start_dim` to `end_dim`, both included, are one."""
+        shape = self.shape or (1,)
+        first, last = (as_axis(axis, shape, "flatten") for axis in (start_dim, end_dim))
+        if first > last:
+            raise ArgumentError(f"flatten got start_dim {start_dim}, after end_dim {end_dim}")
+        merged = (*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :])
+        return _shapes.reshape(self, merged, order, copy=True)
+
+    def view(self: Any, *lengths: Any) -> Tensor:
+        """MindSpore's name for `reshape`. NumPy's view as another dtype is not offered."""
+        if not lengths or is_dtype(lengths[0]):
+            raise ArgumentError("view needs a shape", "to change the dtype, use astype")
+        return _shapes.reshape(self, _one_or_many(lengths))
+
+    def expand_as(self: Any, other: ArrayLike) -> Tensor:
+        """Broadcast to the shape of `other`."""
+        return _shapes.broadcast_to(self, _shapes.shape(other))
+
+    @staticmethod
+    def from_numpy(array: Any) -> Tensor:
+        """A tensor with a NumPy array's contents and dtype."""
+        return Tensor(array)
 
     def fill(self: Any, value: ArrayLike) -> None:
         """Set every element."""
@@ -141,6 +164,8 @@ def attach() -> None:
     for module, names in _FUNCTIONS_THAT_ARE_METHODS.items():
         for name in names.split():
             setattr(Tensor, name, getattr(module, name))
+    for name in _REDUCTIONS.split():
+        setattr(Tensor, name, with_mindspore_keywords(getattr(_reductions, name)))
     for name, member in vars(_Methods).items():
         if callable(member) or isinstance(member, property):
             setattr(Tensor, name, member)

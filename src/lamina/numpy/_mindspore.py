@@ -10,6 +10,7 @@ import numpy as np
 from lamina.errors import ArgumentError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+_METHOD_KEYWORDS = {"keep_dims": "keepdims", "keepdim": "keepdims", "dim": "axis"}
 
 
 def is_dtype(value: Any) -> bool:
@@ -58,6 +59,19 @@ def mindspore_form(parameters: str) -> Callable[[_Function], _Function]:
         return cast(_Function, either_form)
 
     return decorate
+
+
+def with_mindspore_keywords(reduction: _Function) -> _Function:
+    """A reduction as a method, which also takes `keep_dims` and `keepdim`, and `dim` for `axis`."""
+
+    @functools.wraps(reduction)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        if kwargs and not _METHOD_KEYWORDS.keys().isdisjoint(kwargs):
+            pairs = [(_METHOD_KEYWORDS.get(name, name), value) for name, value in kwargs.items()]
+            kwargs = _keywords(reduction, pairs)
+        return reduction(*args, **kwargs)
+
+    return cast(_Function, method)
 
 
 def _keywords(function: Callable[..., Any], pairs: list[tuple[str, Any]]) -> dict[str, Any]:
