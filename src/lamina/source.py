@@ -19,6 +19,7 @@ _DEPENDENCIES = tuple(
     _INSTALLED + name + os.sep
     for name in ("numpy", "optree", "ml_dtypes", "opt_einsum", "llvmlite")
 )
+_LAYERS = tuple(os.path.join(_PACKAGE, *path, "") for path in (["nn"], ["compat", "classes"]))
 _MOST_CALLS_SHOWN = 8
 BLOCK = "<block>"
 """Ends the qualified name of a part of a function, such as a branch, that the rewrite cut out."""
@@ -29,7 +30,7 @@ class Author(Enum):
 
     USER = "user"
     LAYERS = "layers"
-    """`lamina.nn`: ours, but it reads a model's attributes as the user's code does."""
+    """Layers and class-style operators: ours, but they read attributes as the user's code does."""
     LAMINA = "lamina"
     LIBRARY = "library"
     """Python's own, or that of a package that Lamina is built on."""
@@ -82,7 +83,7 @@ def author_of_file(file: str) -> Author:
     """Whose code a file holds."""
     if file.startswith(_PACKAGE + "demo" + os.sep):  # A user's program in all but its place.
         return Author.USER
-    if file.startswith(_PACKAGE + "nn" + os.sep):
+    if file.startswith(_LAYERS):
         return Author.LAYERS
     if file.startswith((_PACKAGE, "<lamina")):
         return Author.LAMINA

@@ -1,0 +1,160 @@
+"""Operators that make, reshape, index and order tensors."""
+
+import math
+from typing import Any
+
+from lamina import numpy as np
+from lamina import ops
+from lamina.compat.classes.primitive import Kernel
+from lamina.core.tensor import Tensor
+from lamina.errors import ShapeError
+from lamina.ir import dtypes
+
+
+def _squeeze(x: Tensor, *, axis: Any = ()) -> Tensor:
+    """As in MindSpore, a named axis whose length is not 1 stays."""
+    named = (axis,) if isinstance(axis, int) else tuple(axis)
+    if not named:
+        return np.squeeze(x)
+    return np.squeeze(x, tuple(each for each in named if np.size(x, each) == 1))
+
+
+def _unstack(x: Tensor, *, axis: int = 0, num: int | None = None) -> tuple[Tensor, ...]:
+    if num is not None and num != np.size(x, axis):
+        raise ShapeError(f"Unstack was made for num={num}, got axis {axis} of shape {x.shape}")
+    return np.unstack(x, axis=axis)
+
+
+def _strided_slice(
+    x: Tensor,
+    begin: Any,
+    end: Any,
+    strides: Any,
+    *,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+) -> Tensor:
+    """Python's indexing. Bit i of each mask says what becomes of the i-th slice."""
+    key: list[Any] = []
+    for place, (start, stop, step) in enumerate(zip(begin, end, strides, strict=True)):
+        bit = 1 << place
+        if ellipsis_mask & bit:
+            key.append(...)
+        elif new_axis_mask & bit:
+            key.append(None)
+        elif shrink_axis_mask & bit:
+            key.append(start)
+        else:
+            first, last = None if begin_mask & bit else start, None if end_mask & bit else stop
+            key.append(slice(first, last, step))
+    return x[tuple(key)]
+
+
+def _depth_to_space(x: Tensor, *, block_size: int) -> Tensor:
+    batch, _, height, width = x.shape
+    blocks = np.reshape(x, (batch, block_size, block_size, -1, height, width))
+    shape = (batch, -1, height * block_size, width * block_size)
+    return np.reshape(np.transpose(blocks, (0, 3, 4, 1, 5, 2)), shape)
+
+
+def _space_to_depth(x: Tensor, *, block_size: int) -> Tensor:
+    batch, channels, height, width = x.shape
+    rows, columns = height // block_size, width // block_size
+    blocks = np.reshape(x, (batch, channels, rows, block_size, columns, block_size))
+    return np.reshape(np.transpose(blocks, (0, 3, 5, 1, 2, 4)), (batch, -1, rows, columns))
+
+
+def _diagonal_part(x: Tensor) -> Tensor:
+    half = x.shape[: x.ndim // 2]
+    return np.reshape(np.diagonal(np.reshape(x, (math.prod(half),) * 2)), half)
+
+
+def _scalar_cast(x: Any, dtype: Any) -> Any:
+    return np.asarray(x, dtype).item()
+
+
+def _in_top_k(scores: Tensor, targets: Tensor, *, k: int) -> Tensor:
+    return np.sum(scores > np.take_along_axis(scores, targets[:, None], 1), 1) < k
+
+
+def _range(start: Any, limit: Any, delta: Any, *, maxlen: int = 1000000) -> Tensor:
+    return np.arange(start, limit, delta, dtype=getattr(start, "dtype", None))
+
+
+_GATHER: Kernel = lambda x, indices, axis, *, batch_dims=0: ops.gather(x, indices, axis, batch_dims)  # noqa: E731
+
+OPERATIONS: dict[str, Kernel] = {
+    "BroadcastTo": lambda x, *, shape: ops.broadcast_to(x, shape),
+    "Cast": ops.cast,
+    "Concat": lambda tensors, *, axis=0: np.concatenate(tensors, axis),
+    "DType": ops.dtype,
+    "DepthToSpace": _depth_to_space,
+    "Diag": ops.diag,
+    "DiagPart": _diagonal_part,
+    "DynamicShape": lambda x: np.array(x.shape, dtypes.INT64),
+    "ExpandDims": ops.expand_dims,
+    "Eye": lambda n, m, dtype: np.eye(n, m, dtype=dtype),
+    "Fill": ops.fill,
+    "FillV2": lambda shape, value: np.full(shape, value),
+    "Flatten": ops.flatten,
+    "Gather": _GATHER,
+    "GatherD": ops.gather_elements,
+    "GatherNd": ops.gather_nd,
+    "GatherV2": _GATHER,
+    "Identity": np.copy,
+    "InTopK": _in_top_k,
+    "LinSpace": np.linspace,
+    "MaskedFill": ops.masked_fill,
+    "MaskedSelect": ops.masked_select,
+    "Meshgrid": lambda axes, *, indexing="xy": tuple(np.meshgrid(*axes, indexing=indexing)),
+    "MirrorPad": lambda x, paddings, *, mode="REFLECT": np.pad(x, paddings, mode.lower()),
+    "OneHot": lambda indices, depth, on, off, *, axis=-1: ops.one_hot(
+        indices, depth, on, off, axis
+    ),
+    "Ones": np.ones,
+    "OnesLike": np.ones_like,
+    "Pack": lambda tensors, *, axis=0: np.stack(tensors, axis),
+    "Pad": lambda x, *, paddings: np.pad(x, paddings),
+    "NonZero": ops.nonzero,
+    "Range": _range,
+    "Rank": np.ndim,
+    "Reshape": ops.reshape,
+    "ReverseSequence": lambda x, lengths, *, seq_dim, batch_dim=0: ops.reverse_sequence(
+        x, lengths, seq_dim, batch_dim
+    ),
+    "ReverseV2": lambda x, *, axis: np.flip(x, axis),
+    "Roll": lambda x, *, shift, axis: np.roll(x, shift, axis),
+    "ScalarCast": _scalar_cast,
+    "ScalarToArray": np.array,
+    "ScalarToTensor": ops.scalar_to_tensor,
+    "ScatterNd": ops.scatter_nd,
+    "Select": ops.select,
+    "Shape": np.shape,
+    "Size": np.size,
+    "Slice": ops.slice,
+    "Sort": lambda x, *, axis=-1, descending=False: ops.sort(x, axis, descending),
+    "SpaceToDepth": _space_to_depth,
+    "Split": lambda x, *, axis=0, output_num=1: np.split(x, output_num, axis),
+    "Squeeze": _squeeze,
+    "Stack": lambda tensors, *, axis=0: np.stack(tensors, axis),
+    "StridedSlice": _strided_slice,
+    "TensorScatterAdd": ops.tensor_scatter_add,
+    "TensorScatterUpdate": ops.tensor_scatter_update,
+    "TensorScatterSub": ops.tensor_scatter_sub,
+    "TensorShape": lambda x: np.array(x.shape, dtypes.INT64),
+    "Tile": np.tile,
+    "TopK": lambda x, k, *, sorted=True: ops.topk(x, k),
+    "Transpose": ops.transpose,
+    "Tril": lambda x, *, diagonal=0: np.tril(x, diagonal),
+    "Triu": lambda x, *, diagonal=0: np.triu(x, diagonal),
+    "TupleToArray": ops.tuple_to_array,
+    "Unique": ops.unique,
+    "Unpack": _unstack,
+    "UnsortedSegmentSum": ops.unsorted_segment_sum,
+    "Unstack": _unstack,
+    "Zeros": np.zeros,
+    "ZerosLike": np.zeros_like,
+}

@@ -1,0 +1,390 @@
+"""The classes and functions of MindSpore 2.10, by namespace. Written by
+tools/list_mindspore_names.py. A script may import any of them; see `missing`.
+"""
+
+REAL_NAMES = {
+    "mindspore": """
+Accuracy BackupAndRestore BleuScore COOTensor CSRTensor Callback CheckpointConfig Cifar100ToMR
+Cifar10ToMR ConfusionMatrix ConfusionMatrixMetric ConvertModelUtils ConvertNetUtils CosineSimilarity
+CsvToMR DatasetHelper DeviceCtx Dice DynamicLossScaleManager EarlyStopping EnvProfiler Event
+ExitByRequest F1 Fbeta FileReader FileWriter FixedLossScaleManager FlopsUtilizationCollector
+Generator HausdorffDistance History ImageNetToMR Int JitConfig LambdaCallback Layout
+LearningRateScheduler Loss LossMonitor LossScaleManager MAE MSE MeanSurfaceDistance MemPool Metric
+MindPage MnistToMR Model ModelCheckpoint MsDispatchMode Node NodeType OcclusionSensitivity
+OnRequestExit ParallelMode Parameter ParameterTuple Perplexity PluggableAllocator Precision Profiler
+QuantDtype ROC RSCPluginHandle Recall ReduceLROnPlateau RootMeanSquareDistance RowTensor
+RowTensorInner RunContext ScopedValue SparseTensor Stream StreamCtx StreamLimitCtx SummaryCollector
+SummaryLandscape SummaryRecord Symbol SymbolTree TFRecordToMR TFTCommValue Tensor TensorType
+TimeMonitor Top1CategoricalAccuracy Top5CategoricalAccuracy TopKCategoricalAccuracy
+TrainFaultTolerance Type UntypedStorage async_ckpt_thread_status auc build_searched_strategy
+build_train_network ckpt_to_safetensors comm_exec_order_check communication_stream
+connect_network_with_dataset constexpr current_stream data_sink default_stream dispatch_threads_num
+dtype_to_nptype dtype_to_pytype empty_cache enable_dynamic export export_split_mindir
+flops_collection from_dlpack from_numpy frombuffer get_algo_parameters get_auto_parallel_context
+get_ckpt_path_with_strategy get_context get_current_device get_device_limit get_grad get_level
+get_log_config get_metric_fn get_obj_module_and_name_info get_ps_context get_py_obj_dtype
+get_rng_state get_sdc_detect_result get_seed get_stream_limit grad initial_seed
+is_invalid_or_jit_forbidden_method is_jit_forbidden_module is_tensor jacfwd jacrev jit jit_class jvp
+launch_blocking lazy_inline load load_checkpoint load_checkpoint_async load_distributed_checkpoint
+load_mindir load_obf_params_into_net load_param_into_net load_segmented_checkpoints manual_seed
+max_memory_allocated max_memory_reserved memory_allocated memory_replay memory_reserved memory_stats
+memory_summary merge_pipeline_strategys merge_sliced_parameter mindio_preload ms_memory_recycle
+mutable names no_inline obfuscate_ckpt parameter_broadcast pytype_to_dtype rank_list_for_transform
+rearrange_inputs recompute register_saved_tensors_hooks reset_algo_parameters
+reset_auto_parallel_context reset_max_memory_allocated reset_max_memory_reserved
+reset_peak_memory_stats reset_ps_context reset_stream_limit reshard restore_group_info_list
+run_check runtime_execution_order_check safetensors_to_ckpt save_checkpoint save_mindir
+saved_tensors_hooks sdc_detect_start sdc_detect_stop seed set_algo_parameters
+set_auto_parallel_context set_context set_cpu_affinity set_cur_stream set_dec_mode set_deterministic
+set_device set_device_limit set_dump set_enc_key set_enc_mode set_kernel_launch_capture
+set_kernel_launch_group set_memory set_mindio_server_info set_ps_context set_recursion_limit
+set_rng_state set_seed set_stream_limit shard stress_detect swap_tensors
+sync_pipeline_shared_parameters synchronize tensor to_dlpack transform_checkpoint_by_rank
+transform_checkpoints unified_safetensors use_mem_pool value_and_grad vjp vmap
+""",
+    "Tensor": """
+abs absolute acos acosh add add_ addbmm addcdiv addcmul addmm addmm_ addmv addr adjoint all allclose
+amax amin aminmax angle any approximate_equal arccos arccosh arcsin arcsinh arctan arctan2 arctanh
+argmax argmax_with_value argmin argmin_with_value argsort argwhere asin asinh asnumpy assign_value
+assign_value_cpp astype atan atan2 atanh baddbmm bernoulli bernoulli_ bfloat16 bincount bitwise_and
+bitwise_left_shift bitwise_not bitwise_or bitwise_right_shift bitwise_xor bmm bool broadcast_to byte
+cauchy ceil cholesky cholesky_inverse cholesky_solve choose chunk clamp clamp_ clip clone col2im
+conj contiguous convert_bytes_to_tensor copy copy_ copysign cos cosh count_nonzero cov cross cummax
+cummin cumprod cumsum data_ptr data_sync deg2rad delete_ det diag diagflat diagonal diagonal_scatter
+diff digamma dim div div_ divide dot double dsplit eigvals eq equal erf erfc erfinv erfinv_ exp exp_
+expand expand_as expand_dims expm1 exponential_ fill fill_ fill_diagonal fill_diagonal_ fills
+flatten flip fliplr flipud float float_power floor floor_ floor_divide floor_divide_
+flush_from_cache fmax fmin fmod fold frac from_dlpack from_numpy gather gather_elements gather_nd
+gcd ge geqrf ger get_bytes getitem_index_info greater greater_equal gt half hardshrink heaviside
+histc hooks hsplit hypot i0 igamma igammac imag index index_add index_add_ index_copy_ index_fill
+index_fill_ index_put index_put_ index_select init_data inner inplace_update int inv inverse invert
+is_complex is_contiguous is_floating_point is_init is_pinned is_shared is_signed isclose isfinite
+isinf isnan isneginf isposinf isreal item itemset kthvalue lcm ldexp le lerp less less_equal lgamma
+log log10 log1p log2 log_ log_matrix_determinant log_normal logaddexp logaddexp2 logcumsumexp logdet
+logical_and logical_not logical_or logical_xor logit logsumexp long lstsq lt lu_solve masked_fill
+masked_fill_ masked_scatter masked_scatter_ masked_select matmul matrix_determinant matrix_power max
+maximum mean median min minimum mm move_to moveaxis movedim msort mul mul_ multinomial multiply
+mvlgamma nan_to_num nanmean nanmedian nanquantile nansum narrow ndimension ne neg negative nelement
+new_empty new_full new_ones new_zeros nextafter nonzero norm normal_ not_equal numel numpy offload
+offload_file_path orgqr ormqr outer permute pin_memory positive pow prod ptp put_ qr quantile
+rad2deg random_ random_categorical ravel real reciprocal register_hook remainder remainder_
+remove_hook renorm repeat repeat_interleave requires_grad_ reshape reshape_as resize reverse
+reverse_sequence roll rot90 round rsqrt scatter scatter_ scatter_add scatter_add_ scatter_div
+scatter_max scatter_min scatter_mul scatter_sub searchsorted select select_scatter set_
+set_cast_dtype set_const_arg set_device_address set_dtype set_init_flag set_param_info
+setitem_index_info sgn short sigmoid sigmoid_ sign sign_ signbit sin sinc sinh slice_scatter slogdet
+soft_shrink softmax sort split sqrt square squeeze std storage storage_offset stride sub sub_
+subtract sum sum_to_size svd swapaxes swapdims t take tan tanh tanh_ tensor_split tile to to_ to_coo
+to_csr to_dlpack tolist top_k topk trace transpose triangular_solve tril triu true_divide trunc type
+type_as unbind unfold uniform uniform_ unique unique_consecutive unique_with_pad
+unsorted_segment_max unsorted_segment_min unsorted_segment_prod unsqueeze untyped_storage value var
+view view_as vsplit wait_pipeline where xdivy xlogy zero_
+""",
+    "amp": """
+ABC AllFinite AscendEnvChecker DynamicLossScaleManager DynamicLossScaler FixedLossScaleManager
+JitExecutor_ LossScaleManager LossScaler MSContext NPUClearFloatStatusV2 NPUGetFloatStatusV2
+Parameter StaticLossScaler Tensor abstractmethod all_finite auto_mixed_precision build_train_network
+constexpr custom_mixed_precision get_black_list get_white_list jit jit_class mutable
+""",
+    "communication": """
+Backend GlobalComm MSContext create_group destroy_group finalize_hccl get_comm_name
+get_group_rank_from_world_rank get_group_size get_local_rank get_local_rank_size
+get_process_group_ranks get_rank get_world_rank_from_group_rank init init_cluster init_hccl
+is_initialized ms_ctx_param release
+""",
+    "dataset": """
+AGNewsDataset AmazonReviewDataset AudioBaseDataset BatchDataset BatchInfo BlockReleasePair
+BucketBatchByLengthDataset BuiltinSampler CLUEDataset CMUArcticDataset CSVDataset Caltech101Dataset
+Caltech256Dataset CelebADataset Cifar100Dataset Cifar10Dataset CityscapesDataset CoNLL2000Dataset
+CocoDataset ConcatDataset DBpediaDataset DIV2KDataset DSCallback Dataset DatasetCache DebugHook
+DeserializedDataset DictIterator DistributedSampler DummyIterator EMnistDataset EnWik9Dataset Enum
+ErrorSamplesMode ExceptionHandler FakeImageDataset FashionMnistDataset FilterDataset FlickrDataset
+Flowers102Dataset Food101Dataset FuncWrapper GTZANDataset GeneratorDataset GeneratorType
+GetOffloadModel IMDBDataset IWSLT2016Dataset IWSLT2017Dataset ImageFolderDataset Implementation
+IterSampler KITTIDataset KMnistDataset LFWDataset LJSpeechDataset LSUNDataset LibriTTSDataset
+LineReader ManifestDataset MapDataset MappableDataset MindDataset MnistDataset Multi30kDataset
+NumpySlicesDataset OBSMindDataset OmniglotDataset PKSampler PaddedBatchDataset PaddedDataset
+PennTreebankDataset PhotoTourDataset Places365Dataset ProjectDataset QMnistDataset RandomDataset
+RandomSampler RenameDataset RenderedSST2Dataset RepeatDataset SBDataset SBUDataset SQuADDataset
+SST2Dataset STL10Dataset SUN397Dataset SVHNDataset Sampler Schema SemeionDataset SentencePieceModel
+SequentialSampler Shuffle ShuffleDataset SkipDataset SogouNewsDataset SourceDataset
+SpeechCommandsDataset SubsetRandomSampler SubsetSampler SyncWaitDataset TFRecordDataset TakeDataset
+TedliumDataset Tensor TextBaseDataset TextFileDataset ToNumpy TransferDataset TupleIterator
+UDPOSDataset USPSDataset UnionBaseDataset VOCDataset VisionBaseDataset WIDERFaceDataset
+WaitedDSCallback WeightedRandomSampler WikiTextDataset WorkerTarget YahooAnswersDataset
+YelpReviewDataset YesNoDataset ZipDataset check_add_column check_batch check_bucket_batch_by_length
+check_concat check_device_send check_dict_iterator check_filter check_iterator_cleanup check_map
+check_output_shape check_padded_batch check_project check_recv check_rename check_repeat check_save
+check_schema check_send check_shuffle check_skip check_split check_sync_update check_sync_wait
+check_take check_to_device_send check_total_batch check_tuple_iterator check_zip check_zip_dataset
+close_worker compare deserialize encrypt flatten_single_lists get_callback_timeout get_debug_mode
+get_enable_watchdog get_error_samples_mode get_multiprocessing_start_method
+get_multiprocessing_timeout_interval get_num_parallel_workers get_seed get_video_backend
+import_module mstype_to_detype replace_none select_sampler serialize set_seed set_video_backend show
+shuffle_to_shuffle_mode sync_wait_for_dataset to_list worker_is_alive zip
+""",
+    "initializer": """
+Constant Dirac HeNormal HeUniform Identity Initializer Normal One Orthogonal Sparse Tensor
+TruncatedNormal Uniform VarianceScaling XavierNormal XavierUniform Zero get_seed initializer reduce
+""",
+    "nn": """
+ASGD Accuracy AdaFactor AdaMax AdaSumByDeltaWeightWrapCell AdaSumByGradWrapCell Adadelta Adagrad
+Adam AdamOffload AdamWeightDecay AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d
+AdaptiveMaxPool1d AdaptiveMaxPool2d AdaptiveMaxPool3d AvgPool1d AvgPool1dExt AvgPool2d AvgPool2dExt
+AvgPool3d AvgPool3dExt BCELoss BCEWithLogitsLoss BatchNorm1d BatchNorm2d BatchNorm3d BiDense
+BleuScore CELU CTCLoss Cell CellDict CellList CentralCrop ChannelShuffle ClipByNorm ConfusionMatrix
+ConfusionMatrixMetric ConstantPad1d ConstantPad2d ConstantPad3d Conv1d Conv1dTranspose Conv2d
+Conv2dBnAct Conv2dThor Conv2dTranspose Conv3d Conv3dTranspose CosineDecayLR CosineEmbeddingLoss
+CosineSimilarity CrossEntropyLoss Dense DenseBnAct DenseThor DiGamma Dice DiceLoss
+DistributedGradReducer Dropout Dropout1d Dropout2d Dropout2dExt Dropout3d DropoutExt
+DynamicLossScaleUpdateCell ELU Embedding EmbeddingExt EmbeddingLookup EmbeddingLookupThor
+EmbeddingThor ExponentialDecayLR F1 FTRL FastGelu Fbeta FixedLossScaleUpdateCell Flatten FocalLoss
+ForwardValueAndGrad FractionalMaxPool2d FractionalMaxPool3d GELU GLU GRU GRUCell GaussianNLLLoss
+GetNextSingleOp GradAccumulationCell GraphCell GroupNorm HShrink HSigmoid HSwish Hardtanh
+HausdorffDistance HingeEmbeddingLoss HuberLoss IGamma Identity ImageGradients InstanceNorm1d
+InstanceNorm2d InstanceNorm3d InverseDecayLR Jvp KLDivLoss L1Loss L1LossExt L1Regularizer LARS LBeta
+LGamma LPPool1d LPPool2d LRN LSTM LSTMCell Lamb LayerNorm LayerNormExt LazyAdam LeakyReLU Linear
+LogSigmoid LogSoftmax LogSoftmaxExt Loss LossBase MAE MAELoss MSE MSELoss MSSSIM MarginRankingLoss
+MatDet MatInverse MatMul MatrixDiag MatrixDiagPart MatrixSetDiag MaxPool1d MaxPool2d MaxPool2dExt
+MaxPool3d MaxUnpool1d MaxUnpool2d MaxUnpool3d MeanSurfaceDistance Metric MicroBatchInterleaved Mish
+Moments Momentum MultiClassDiceLoss MultiFieldEmbeddingLookup MultiLabelSoftMarginLoss
+MultiMarginLoss MultiheadAttention MultilabelMarginLoss NLLLoss NaturalExpDecayLR Norm
+OcclusionSensitivity OneHot OptTFTWrapper Optimizer PReLU PReLUExt PSNR Pad ParameterUpdate
+Perplexity PipelineCell PipelineGradReducer PixelShuffle PixelUnshuffle PoissonNLLLoss
+PolynomialDecayLR Precision ProximalAdagrad RMSELoss RMSProp RNN RNNCell ROC RReLU Range ReLU ReLU6
+Recall ReduceLogSumExp ReflectionPad1d ReflectionPad2d ReflectionPad3d ReplicationPad1d
+ReplicationPad2d ReplicationPad3d Roll RootMeanSquareDistance Rprop SGD SSIM SampledSoftmaxLoss SeLU
+SequentialCell SiLU Sigmoid SmoothL1Loss SoftMarginLoss SoftShrink Softmax Softmax2d
+SoftmaxCrossEntropyWithLogits Softmin Softsign SparseTensorDenseMatmul SparseToDense SyncBatchNorm
+Tanh Tanhshrink Threshold TimeDistributed Top1CategoricalAccuracy Top5CategoricalAccuracy
+TopKCategoricalAccuracy TrainOneStepCell TrainOneStepWithLossScaleCell Transformer
+TransformerDecoder TransformerDecoderLayer TransformerEncoder TransformerEncoderLayer Tril
+TripletMarginLoss TripletMarginWithDistanceLoss Triu Unflatten Unfold Upsample
+VirtualDatasetCellTriple Vjp WarmUpLR WithEvalCell WithGradCell WithLossCell ZeroPad2d auc
+cosine_decay_lr exponential_decay_lr get_activation get_metric_fn get_metrics inverse_decay_lr names
+natural_exp_decay_lr no_init_parameters piecewise_constant_lr polynomial_decay_lr rearrange_inputs
+thor warmup_lr
+""",
+    "ops": """
+ACos Abs AccumulateNV2 Acosh Adam AdamNoUpdateParam AdamWeightDecay AdaptiveAvgPool2D
+AdaptiveAvgPool3D AdaptiveMaxPool2D AdaptiveMaxPool3D Add AddN Addcdiv Addcmul AdjustHue
+AdjustSaturation AffineGrid AiCPURegOp AkgAscendRegOp AkgGpuRegOp AllGather AllGatherV AllReduce
+AlltoAll AlltoAllV AlltoAllVC Angle ApplyAdaMax ApplyAdadelta ApplyAdagrad ApplyAdagradDA
+ApplyAdagradV2 ApplyAdamWithAmsgrad ApplyAdamWithAmsgradV2 ApplyAddSign ApplyCenteredRMSProp
+ApplyFtrl ApplyGradientDescent ApplyKerasMomentum ApplyMomentum ApplyPowerSign ApplyProximalAdagrad
+ApplyProximalGradientDescent ApplyRMSProp ApplyRotaryPosEmb ApproximateEqual ArgMaxWithValue
+ArgMinWithValue Argmax Argmin Asin Asinh Assert Assign AssignAdd AssignSub Atan Atan2 Atanh AvgPool
+AvgPool3D BCEWithLogitsLoss Barrier BartlettWindow BasicLSTMCell BatchISendIRecv BatchMatMul
+BatchNorm BatchToSpace BatchToSpaceND BatchToSpaceNDV2 Bernoulli BesselI0 BesselI0e BesselI1
+BesselI1e BesselJ0 BesselJ1 BesselK0 BesselK0e BesselK1 BesselK1e BesselY0 BesselY1 Betainc BiasAdd
+BinaryCrossEntropy Bincount BitwiseAnd BitwiseOr BitwiseXor BlackmanWindow BoundingBoxDecode
+BoundingBoxEncode Broadcast BroadcastTo Bucketize CTCGreedyDecoder CTCLoss CTCLossV2 Cast Cauchy
+Cdist CeLU Ceil ChannelShuffle CheckNumerics CheckValid Cholesky CholeskyInverse CholeskySolve
+Coalesce Col2Im CollectiveGather CollectiveScatter CombinedNonMaxSuppression CompareAndBitpack
+Complex ComplexAbs ComputeAccidentalHits Concat ConfusionMatrix Conj ConjugateTranspose Conv2D
+Conv2DBackpropInput Conv2DTranspose Conv3D Conv3DTranspose CopyWithSlice Cos Cosh CountNonZero
+CpuRegOp CropAndResize Cross CumProd CumSum Cummax Cummin CumulativeLogsumexp Custom CustomOpBuilder
+CustomRegOp DType DataFormatDimMap DataFormatVecPermute DataType DeformableOffsets Dense Depend
+DepthToSpace DepthwiseConv2dNative Diag DiagPart Digamma Dilation2D Div DivNoNan Dropout Dropout2D
+Dropout3D DropoutDoMask DropoutGenMask DtypeToEnum DumpGradient DynamicGRUV2 DynamicRNN DynamicShape
+EditDistance Eig Einsum Elu EmbeddingLookup Eps Equal EqualCount Erf Erfc Erfinv EuclideanNorm Exp
+Expand ExpandDims Expm1 ExtractGlimpse ExtractImagePatches ExtractVolumePatches Eye FFTWithSize
+FastGeLU FastGelu Fill FillDiagonal FillV2 Fills Flatten FloatStatus Floor FloorDiv FloorMod Fmax
+Fmin ForiLoop FractionalAvgPool FractionalMaxPool FractionalMaxPool3DWithFixedKsize
+FractionalMaxPoolWithFixedKsize FusedAdaFactor FusedAdaFactorWithGlobalNorm FusedCastAdamWeightDecay
+FusedSparseAdam FusedSparseFtrl FusedSparseLazyAdam FusedSparseProximalAdagrad
+FusedWeightScaleApplyMomentum GLU Gamma Gather GatherD GatherNd GatherV2 Gcd GeLU GeSwitch Gelu
+Geqrf Ger GetNext GradOperation Greater GreaterEqual GridSampler2D GridSampler3D GroupTopk HSVToRGB
+HShrink HSigmoid HSwish HammingWindow Heaviside Histogram HistogramFixedWidth HistogramSummary
+HookBackward HyperMap Hypot IOU Identity IdentityN Igamma Igammac Im2Col Imag ImageSummary InTopK
+IndexAdd IndexFill IndexPut InplaceAdd InplaceIndexAdd InplaceSub InplaceUpdate InplaceUpdateV2
+InsertGradientOf Inv Invert InvertPermutation IsClose IsFinite IsInf IsNan J KLDivLoss L2Loss
+L2Normalize LARSUpdate LRN LSTM LayerNorm Lcm LeftShift Lerp LerpScalar Less LessEqual Lgamma
+LinSpace ListDiff Log Log1p LogMatrixDeterminant LogNormalReverse LogSoftmax LogSoftmaxExt LogSpace
+LogUniformCandidateSampler LogicalAnd LogicalNot LogicalOr LogicalXor Logit LowerBound LpNorm Lstsq
+LuSolve LuUnpack Map MapCacheIdx MapUniform MaskedFill MaskedScatter MaskedSelect MatMul
+MatrixBandPart MatrixDeterminant MatrixDiagPartV3 MatrixDiagV3 MatrixExp MatrixInverse
+MatrixLogarithm MatrixPower MatrixSetDiagV3 MatrixSolve MatrixSolveLs MatrixTriangularSolve MaxPool
+MaxPool3D MaxPool3DWithArgmax MaxPoolWithArgmax MaxPoolWithArgmaxV2 MaxUnpool2D MaxUnpool3D Maximum
+Median Merge Meshgrid Minimum MirrorPad Mish Mod Morph MoveTo Mul MulNoNan MultiMarginLoss
+MultilabelMarginLoss Multinomial MultinomialWithReplacement MultitypeFuncGraph Mvlgamma NLLLoss
+NMSWithMask NPUAllocFloatStatus NPUClearFloatStatus NPUGetFloatStatus NanToNum Neg NeighborExchange
+NeighborExchangeV2 NextAfter NoRepeatNGram NonDeterministicInts NonMaxSuppressionV3
+NonMaxSuppressionWithOverlaps NonZero NotEqual NthElement NuclearNorm OneHot Ones OnesLike Orgqr
+Ormqr P2POp PReLU Pack Pad PadV3 Padding PagedAttention PagedAttentionMask ParallelConcat
+ParameterizedTruncatedNormal Partial Pdist Poisson Polar Polygamma PopulationCount Pow Primitive
+PrimitiveWithCheck PrimitiveWithInfer Print Pull Push PyExecute PyFunc Qr Quantile RGBToHSV RNNTLoss
+ROIAlign RaggedRange RandomCategorical RandomChoiceWithMask RandomGamma RandomPoisson RandomShuffle
+Randperm RandpermV2 Range Rank ReLU ReLU6 Real RealDiv Receive Reciprocal Reduce ReduceAll ReduceAny
+ReduceMax ReduceMean ReduceMin ReduceOp ReduceProd ReduceScatter ReduceScatterV ReduceStd ReduceSum
+Renorm Reshape ReshapeAndCache Reshard ResizeArea ResizeBicubic ResizeBilinearV2 ResizeLinear1D
+ResizeNearestNeighbor ResizeNearestNeighborV2 Reusing ReverseSequence ReverseV2 RightShift Rint
+RmsNorm Roll Round Rsqrt SGD STFT SampleDistortedBoundingBoxV2 ScalarCast ScalarSummary
+ScalarToArray ScalarToTensor ScaleAndTranslate Scan ScatterAdd ScatterAddWithAxis ScatterDiv
+ScatterMax ScatterMin ScatterMul ScatterNd ScatterNdAdd ScatterNdDiv ScatterNdMax ScatterNdMin
+ScatterNdMul ScatterNdSub ScatterNdUpdate ScatterNonAliasingAdd ScatterSub ScatterUpdate SeLU
+SearchSorted SegmentMax SegmentMean SegmentMin SegmentProd SegmentSum Select SelectView Send Shape
+Sigmoid SigmoidCrossEntropyWithLogits Sign Sin Sinc Sinh Size Slice SliceGetItem SmoothL1Loss
+SoftMarginLoss SoftShrink Softmax SoftmaxCrossEntropyWithLogits Softplus Softsign Sort SpaceToBatch
+SpaceToBatchND SpaceToDepth SparseApplyAdadelta SparseApplyAdagrad SparseApplyAdagradV2
+SparseApplyFtrl SparseApplyFtrlV2 SparseApplyProximalAdagrad SparseApplyRMSProp SparseGatherV2
+SparseSlice SparseSoftmaxCrossEntropyWithLogits SparseTensorDenseAdd SparseTensorDenseMatmul
+SparseToDense Split SplitV Sqrt Square SquareSumAll SquaredDifference Squeeze Stack StandardLaplace
+StandardNormal StopGradient StridedSlice Sub SubAndFilter Svd TBERegOp TCPStore Tan Tanh Tensor
+TensorAdd TensorDump TensorScatterAdd TensorScatterDiv TensorScatterElements TensorScatterMax
+TensorScatterMin TensorScatterMul TensorScatterSub TensorScatterUpdate TensorShape TensorSummary
+TensorToTuple Tile TopK Trace Transpose TransposeExtView TransposeView TridiagonalMatMul Tril
+TrilIndices TripletMarginLoss Triu TriuIndices Trunc TruncateDiv TruncateMod TruncatedNormal
+TupleToArray UniformCandidateSampler UniformInt UniformReal Unique UniqueConsecutive UniqueWithPad
+Unpack UnravelIndex UnsortedSegmentMax UnsortedSegmentMin UnsortedSegmentProd UnsortedSegmentSum
+Unstack UpdateState UpperBound UpsampleNearest3D UpsampleTrilinear3D WhileLoop Xdivy Xlogy Zeros
+ZerosLike Zeta abs absolute accumulate_n acos acosh adaptive_avg_pool1d adaptive_avg_pool2d
+adaptive_avg_pool2d_ext adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d
+adaptive_max_pool3d add add_flags add_layer_norm add_rms_norm addbmm addcdiv addcmul addmm addmv
+addn addr adjoint affine_grid all all_gather all_gather_into_tensor all_gather_into_tensor_uneven
+all_gather_matmul all_gather_object all_reduce all_to_all all_to_all_single all_to_all_v_c amax amin
+aminmax angle any approximate_equal arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh
+argmax argmin argsort argwhere array_reduce array_to_scalar asin asinh assign assign_add assign_sub
+atan atan2 atanh atleast_1d atleast_2d atleast_3d augassign_add augassign_div augassign_floordiv
+augassign_mod augassign_mul augassign_sub avg_pool1d avg_pool2d avg_pool3d baddbmm baddbmm_ext
+barrier bartlett_window batch_dot batch_isend_irecv batch_norm batch_to_space_nd bernoulli
+bernoulli_ bernoulli_ext bessel_i0 bessel_i0e bessel_i1 bessel_i1e bessel_j0 bessel_j1 bessel_k0
+bessel_k0e bessel_k1 bessel_k1e bessel_y0 bessel_y1 bias_add bidense binary_cross_entropy
+binary_cross_entropy_with_logits bincount bitwise_and bitwise_left_shift bitwise_or
+bitwise_right_shift bitwise_xor blackman_window block_diag bmm bool_and bool_eq bool_not bool_or
+bounding_box_decode bounding_box_encode broadcast broadcast_gradient_args broadcast_object_list
+broadcast_to bucketize cartesian_prod cast cat cdist ceil celu channel_shuffle check_valid
+choice_with_mask cholesky cholesky_inverse cholesky_solve chunk clamp clamp_ clip
+clip_by_global_norm clip_by_norm clip_by_value coalesce col2im column_stack combinations concat cond
+conj constexpr conv1d conv2d conv3d conv3d_transpose conv_transpose2d coo2csr coo_abs coo_acos
+coo_acosh coo_add coo_asin coo_asinh coo_atan coo_atanh coo_ceil coo_concat coo_cos coo_cosh coo_exp
+coo_expm1 coo_floor coo_inv coo_isfinite coo_isinf coo_isnan coo_log coo_log1p coo_neg coo_relu
+coo_relu6 coo_round coo_sigmoid coo_sin coo_sinh coo_softsign coo_sqrt coo_square coo_tan coo_tanh
+coo_tensor_get_dense_shape coo_tensor_get_indices coo_tensor_get_values copysign cos cosh
+cosine_embedding_loss cosine_similarity count_nonzero cov crop_and_resize cross cross_entropy
+csr2coo csr_abs csr_acos csr_acosh csr_add csr_asin csr_asinh csr_atan csr_atanh csr_ceil csr_cos
+csr_cosh csr_div csr_exp csr_expm1 csr_floor csr_gather csr_inv csr_isfinite csr_isinf csr_isnan
+csr_log csr_log1p csr_mm csr_mul csr_mv csr_neg csr_reduce_sum csr_relu csr_relu6 csr_round
+csr_sigmoid csr_sin csr_sinh csr_softmax csr_softsign csr_sqrt csr_square csr_tan csr_tanh
+csr_tensor_get_dense_shape csr_tensor_get_indices csr_tensor_get_indptr csr_tensor_get_values
+csr_to_coo csr_to_dense ctc_greedy_decoder ctc_loss cummax cummin cumprod cumsum
+custom_info_register deepcopy deformable_conv2d deg2rad dense dense_to_sparse_coo
+dense_to_sparse_csr depend derivative destroy_process_group det diag diag_embed diagflat diagonal
+diagonal_scatter dict_getitem dict_setitem diff diff_ext digamma dist distribute div divide dot
+dropout dropout1d dropout2d dropout3d dsplit dstack dtype dyn_shape eig eigvals einsum einsum_ext
+elu embed embedding env_get environ_add environ_create environ_get environ_set eps eq equal erf erfc
+erfinv erfinv_ exp exp2 expand expand_as expand_dims expm1 exponential_ eye fast_gelu fft fft2
+fftfreq fftn fftshift fill fills flash_attention_score flatten flip fliplr flipud float_power
+float_power_ext floor floor_div floor_divide floor_mod floordiv floormod fmax fmin fmod fold frac
+fractional_max_pool2d fractional_max_pool3d full full_like fused_infer_attention_score gamma gather
+gather_d gather_elements gather_into_tensor gather_nd gather_object gaussian_nll_loss gcd ge gelu
+geqrf ger geswitch get_backend get_global_rank get_grad get_group_rank get_process_group_ranks
+get_rank get_vm_impl_fn get_world_size glu grad greater greater_equal grid_sample group_norm gt
+gumbel_softmax hamming_window hann_window hardshrink hardsigmoid hardswish hardtanh hastype
+heaviside hfft hfft2 hfftn hinge_embedding_loss histc hsplit hstack huber_loss hyper_add hypot i0
+identity ifft ifft2 ifftn ifftshift igamma igammac ihfft ihfft2 ihfftn imag in_dict
+incre_flash_attention index_add index_fill index_select init_process_group inner inplace_add
+inplace_index_add inplace_sigmoid inplace_sub inplace_update interpolate intopk inv inverse invert
+iou irecv irfft irfft2 irfftn is_ is_available is_complex is_dynamic_sequence_element_unknown
+is_floating_point is_initialized is_nonzero is_not is_sequence_shape_unknown
+is_sequence_value_unknown is_tensor is_tensor_bool_cond isclose isconstant isend isfinite isinf
+isnan isnan_ext isneginf isposinf isreal iter_converter jacfwd jacrev jet jvp kaiser_window kernel
+kl_div kron l1_loss laplace layer_norm lcm ldexp le leaky_relu lerp less less_equal lgamma
+lightning_indexer linearize linspace list_equal list_getitem list_len list_setitem log log10 log1p
+log2 log_matrix_determinant log_softmax log_uniform_candidate_sampler logaddexp logaddexp2
+logcumsumexp logdet logical_and logical_not logical_or logical_xor logit logsigmoid logspace
+logsumexp lp_pool1d lp_pool2d lrn lstsq lt lu_solve lu_unpack make_coo_tensor make_csr_tensor
+make_dict make_list make_map_parameter make_range make_row_tensor make_row_tensor_inner make_slice
+make_sparse_tensor make_tuple margin_ranking_loss masked_fill masked_select matmul
+matmul_reduce_scatter matrix_band_part matrix_determinant matrix_diag matrix_diag_part matrix_exp
+matrix_norm matrix_power matrix_set_diag matrix_solve max max_pool2d max_pool3d max_unpool1d
+max_unpool2d max_unpool3d maximum mean median merge meshgrid min minimum mirror_pad mish
+mixed_precision_cast mm moe_distribute_combine moe_distribute_dispatch moe_init_routing_v2
+moe_token_permute moe_token_unpermute move_to moveaxis movedim ms_hasnext ms_kernel ms_next mse_loss
+mse_loss_ext msort mul multi_margin_loss multi_scale_deformable_attn_function multilabel_margin_loss
+multilabel_soft_margin_loss multinomial multinomial_with_replacement multiply mv mvlgamma nan_to_num
+nanmean nanmedian nanquantile nansum narrow ne neg negative new_group nextafter nll_loss nonzero
+norm normal normal_ not_equal not_in_dict nsa_compress nsa_compress_attention nsa_select_attention
+numel one_hot ones ones_like op_info_register orgqr ormqr outer pad padding partial pdist permute
+pinv pixel_shuffle pixel_unshuffle poisson polar polygamma population_count positive pow pows prelu
+prim_arg_register prim_attr_register print_ prod prompt_flash_attention put_ qr quantile rad2deg
+rand rand_like randint randint_like randn randn_like random_ random_categorical random_gamma
+random_poisson randperm range rank ravel real reciprocal recompute_block recv recv_object_list
+reduce reduce_max reduce_mean reduce_min reduce_scatter reduce_scatter_tensor
+reduce_scatter_tensor_uneven reduce_sum reduced_shape ref_to_embed relu relu6 remainder renorm
+repeat_elements repeat_interleave reshape reshape_ reshard reverse reverse_sequence rfft rfft2
+rfftfreq rfftn ring_attention_update rms_norm roll rot90 rotary_position_embedding rotated_iou round
+row_stack row_tensor_add row_tensor_get_dense_shape row_tensor_get_indices row_tensor_get_values
+rrelu rsqrt scalar_add scalar_cast scalar_div scalar_eq scalar_floordiv scalar_ge scalar_gt
+scalar_le scalar_log scalar_lt scalar_max scalar_min scalar_mod scalar_mul scalar_ne scalar_pow
+scalar_sub scalar_to_array scalar_to_tensor scalar_uadd scalar_usub scatter scatter_add scatter_div
+scatter_max scatter_min scatter_mul scatter_nd scatter_nd_add scatter_nd_div scatter_nd_max
+scatter_nd_min scatter_nd_mul scatter_nd_sub scatter_nd_update scatter_object_list scatter_tensor
+scatter_update searchsorted select select_scatter selu send send_object_list sequence_mask
+set_comm_ops_inplace sgn shape shape_ shape_mul shuffle sigmoid sign signbit silu sin sinc sinh size
+slice slice_scatter slogdet smooth_l1_loss soft_margin_loss soft_shrink softmax softmin softplus
+softshrink softsign sort space_to_batch_nd sparse_flash_attention sparse_segment_mean
+speed_fusion_attention split sqrt square squeeze stack standard_laplace standard_normal std std_mean
+stft stop_gradient stop_gradient_ strided_slice string_concat string_eq sub subtract sum svd
+swapaxes swapdims swiglu switch switch_layer t tail take tan tanh tanh_ tanhshrink tensor_add
+tensor_div tensor_dot tensor_exp tensor_expm1 tensor_floordiv tensor_ge tensor_gt tensor_le
+tensor_lt tensor_mod tensor_mul tensor_muls tensor_pow tensor_range tensor_scatter_add
+tensor_scatter_div tensor_scatter_elements tensor_scatter_max tensor_scatter_min tensor_scatter_mul
+tensor_scatter_sub tensor_scatter_update tensor_slice tensor_split tensor_sub tensordump threshold
+tile top_k topk trace transpose trapz tril tril_indices triplet_margin_loss triu triu_indices
+true_divide trunc truncate_div truncate_mod tuple_div tuple_equal tuple_getitem tuple_len
+tuple_reversed tuple_setitem tuple_to_array type_as typeof unbind unfold uniform uniform_
+uniform_candidate_sampler unique unique_consecutive unique_with_pad unsorted_segment_max
+unsorted_segment_min unsorted_segment_prod unsorted_segment_sum unsqueeze unstack upsample
+value_and_grad vander var var_mean vecdot vector_norm view_as view_as_real vjp vmap vsplit vstack
+where xdivy xlogy zero_ zeros zeros_like zeta zip_operation
+""",
+    "parallel": """
+Layout build_searched_strategy convert_checkpoint_by_rank convert_checkpoints get_algo_parameters
+load_distributed_checkpoint load_segmented_checkpoints merge_pipeline_strategys
+merge_sliced_parameter parameter_broadcast rank_list_for_convert rank_list_for_transform
+reset_algo_parameters restore_group_info_list set_algo_parameters set_op_strategy_config shard
+sync_pipeline_shared_parameters transform_checkpoint_by_rank transform_checkpoints
+unified_safetensors
+""",
+    "train": """
+Accuracy BackupAndRestore BleuScore BytesIO Callback Cast Checkpoint CheckpointConfig
+ConfusionMatrix ConfusionMatrixMetric ConvertModelUtils ConvertNetUtils CosineSimilarity
+DatasetHelper Dice DynamicLossScaleManager EarlyStopping F1 Fbeta FileSystem FixedLossScaleManager
+FlopsUtilizationCollector Generator HausdorffDistance History LambdaCallback LearningRateScheduler
+Loss LossMonitor LossScaleManager MAE MSE MapParameter MeanSurfaceDistance Metric Model
+ModelCheckpoint OcclusionSensitivity OnRequestExit OrderedDict ParamDictFuture Parameter Perplexity
+Precision RLock ROC Recall ReduceLROnPlateau RootMeanSquareDistance RunContext SummaryCollector
+SummaryLandscape SummaryRecord Tensor Tensor_ Thread TimeMonitor Top1CategoricalAccuracy
+Top5CategoricalAccuracy TopKCategoricalAccuracy TrainFaultTolerance active_children
+async_ckpt_thread_status auc build_searched_strategy build_train_network check_input_data
+check_input_dataset ckpt_to_safetensors connect_network_with_dataset cpu_cast data_sink export
+export_split_mindir get_allgather_cell get_ckpt_path_with_strategy get_group_size get_metric_fn
+get_parameter_redundancy get_rank init_ckpt_file_system initializer load load_checkpoint
+load_checkpoint_async load_distributed_checkpoint load_mindir load_param_into_net
+merge_sliced_parameter mindir_model names new_build_searched_strategy
+new_load_distributed_checkpoint new_merge_sliced_parameter new_restore_group_info_list partial
+rearrange_inputs restore_group_info_list safetensors_to_ckpt save_checkpoint save_file
+split_dynamic_mindir split_mindir sync_pipeline_shared_parameters tensor_to_np_type vlog_print
+""",
+    "transforms": """
+Compose Concatenate Duplicate Fill Mask OneHot PadEnd Plugin RandomApply RandomChoice RandomOrder
+Relational Slice TypeCast Unique not_random
+""",
+    "vision": """
+AdjustBrightness AdjustContrast AdjustGamma AdjustHue AdjustSaturation AdjustSharpness Affine
+AutoAugment AutoAugmentPolicy AutoContrast Border BoundingBoxAugment CenterCrop ConvertColor
+ConvertMode Crop CutMixBatch CutOut Decode DecodeVideo Equalize Erase FiveCrop GaussianBlur
+Grayscale HWC2CHW HorizontalFlip HsvToRgb ImageBatchFormat ImageReadMode Inter Invert
+LinearTransformation MixUp MixUpBatch Normalize NormalizePad Pad PadToSize Perspective Posterize
+RandAugment RandomAdjustSharpness RandomAffine RandomAutoContrast RandomColor RandomColorAdjust
+RandomCrop RandomCropDecodeResize RandomCropWithBBox RandomEqualize RandomErasing RandomGrayscale
+RandomHorizontalFlip RandomHorizontalFlipWithBBox RandomInvert RandomLighting RandomPerspective
+RandomPosterize RandomResize RandomResizeWithBBox RandomResizedCrop RandomResizedCropWithBBox
+RandomRotation RandomSelectSubpolicy RandomSharpness RandomSolarize RandomVerticalFlip
+RandomVerticalFlipWithBBox Rescale Resize ResizeWithBBox ResizedCrop RgbToHsv Rotate SliceMode
+SlicePatches Solarize TenCrop ToNumpy ToPIL ToTensor ToType TrivialAugmentWide UniformAugment
+VerticalFlip VideoDecoder encode_jpeg encode_png get_image_num_channels get_image_size not_random
+read_file read_image read_video read_video_timestamps write_file write_jpeg write_png
+""",
+}

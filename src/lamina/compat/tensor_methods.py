@@ -1,0 +1,185 @@
+"""The methods that Tensors have, or that mean something else, while a MindSpore script runs."""
+
+import operator
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lamina import numpy as np
+from lamina import ops
+from lamina.compat.real_names import REAL_NAMES
+from lamina.core.dispatch import state
+from lamina.core.promotion import as_dtype
+from lamina.core.tensor import Tensor
+from lamina.errors import TraceError
+from lamina.numpy._methods import _one_or_many
+from lamina.source import Author, author_of_frame
+
+_Method = Callable[..., Any]
+_CONVERSIONS = {
+    "bool": "bool",
+    "byte": "uint8",
+    "double": "float64",
+    "float": "float32",
+    "half": "float16",
+    "int": "int32",
+    "long": "int64",
+    "short": "int16",
+}
+_AUGMENTED = "add sub mul truediv floordiv mod pow matmul and or xor"
+_NUMPY_FLATTEN, _NUMPY_TRANSPOSE = vars(Tensor)["flatten"], vars(Tensor)["transpose"]
+
+
+def _rebinding(name: str) -> _Method:
+    """In a script, `x += y` means `x = x + y`: networks keep a shortcut in another name for x."""
+    in_place, plain = getattr(Tensor, f"__i{name}__"), getattr(Tensor, f"__{name}__")
+
+    def method(self: Tensor, other: Any) -> Any:
+        is_users = author_of_frame(sys._getframe(1)) is Author.USER
+        return plain(self, other) if is_users else in_place(self, other)
+
+    return method
+
+
+def _reduction(name: str) -> _Method:
+    """To MindSpore, `axis=()` means all axes, and to NumPy none."""
+    reduce = getattr(Tensor, name)
+
+    def method(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        axis, rest = (args[0], args[1:]) if args else (kwargs.pop("axis", None), ())
+        if "dim" in kwargs:
+            axis = kwargs.pop("dim")
+            kwargs |= {"return_indices": True} if name in ("max", "min") else {}
+        if isinstance(axis, tuple | list) and not axis:
+            axis = None
+        if rest and isinstance(rest[0], bool) and name in ("all", "any", "prod"):
+            kwargs["keepdims"], rest = rest[0], rest[1:]
+        if not kwargs.pop("return_indices", False):
+            return reduce(self, axis, *rest, **kwargs)
+        values = reduce(self, axis, *rest, **kwargs)
+        return values, getattr(self, f"arg{name}")(axis).reshape(values.shape)
+
+    return method
+
+
+def _conversion(dtype: str) -> _Method:
+    return lambda self: self.astype(dtype, copy=False)
+
+
+class _Methods:
+    """Each function here is copied to Tensor."""
+
+    def numpy(self: Any) -> Any:
+        return self.asnumpy()
+
+    def dim(self: Any) -> Any:
+        return self.ndim
+
+    def numel(self: Any) -> Any:
+        return self.size
+
+    def init_data(self: Any, *args: Any, **kwargs: Any) -> Any:
+        """Initializers run at once, so the data is there already."""
+        return self
+
+    def contiguous(self: Any) -> Any:
+        return self
+
+    def clone(self: Any) -> Any:
+        return self.copy()
+
+    def to(self: Any, dtype: Any) -> Any:
+        return self.astype(dtype, copy=False)
+
+    def type_as(self: Any, other: Tensor) -> Any:
+        return self.astype(other.dtype, copy=False)
+
+    def set_dtype(self: Any, dtype: Any) -> Any:
+        if state.trace is not None:
+            raise TraceError("set_dtype cannot be compiled or differentiated", "use astype")
+        if as_dtype(dtype) != self.dtype:
+            self._data, self._origin = self.astype(dtype)._data, None
+        return self.dtype
+
+    def assign_value(self: Any, value: Any) -> Any:
+        self[...] = value
+        return self
+
+    def new_zeros(self: Any, size: Any, dtype: Any = None) -> Any:
+        return np.zeros(size, self.dtype if dtype is None else dtype)
+
+    def new_ones(self: Any, size: Any, dtype: Any = None) -> Any:
+        return np.ones(size, self.dtype if dtype is None else dtype)
+
+    def fill(self: Any, value: Any) -> Any:
+        return np.full_like(self, value)
+
+    def sort(self: Any, axis: int = -1, descending: bool = False) -> Any:
+        return ops.sort(self, axis, descending)
+
+    def argsort(self: Any, axis: int = -1, descending: bool = False) -> Any:
+        return ops.sort(self, axis, descending)[1]
+
+    def nonzero(self: Any, *, as_tuple: bool = False) -> Any:
+        return np.nonzero(self) if as_tuple else np.argwhere(self)
+
+    def flatten(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], int):
+            kwargs, args = kwargs | dict(zip(("start_dim", "end_dim"), args, strict=False)), ()
+        return _NUMPY_FLATTEN(self, *args, **kwargs)
+
+    def transpose(self: Any, *axes: Any) -> Any:
+        is_swap = len(axes) == 2 and self.ndim > 2
+        return np.swapaxes(self, *axes) if is_swap else _NUMPY_TRANSPOSE(self, *axes)
+
+    def permute(self: Any, *axes: Any) -> Any:
+        return np.transpose(self, _one_or_many(axes))
+
+    def expand(self: Any, *size: Any) -> Any:
+        lengths = _one_or_many(size)
+        return ops.broadcast_to(self, tuple(map(operator.index, lengths)))
+
+    def broadcast_to(self: Any, shape: Any) -> Any:
+        return ops.broadcast_to(self, shape)
+
+    def resize(self: Any, *new_shape: Any) -> Any:
+        zeros = np.zeros(_one_or_many(new_shape), self.dtype)
+        return np.concatenate([self.ravel(), zeros.ravel()])[: zeros.size].reshape(zeros.shape)
+
+    def where(self: Any, condition: Any, y: Any) -> Any:
+        return np.where(condition, self, y)
+
+    def select(self: Any, condition: Any, y: Any) -> Any:
+        return np.where(condition, self, y)
+
+    def t(self: Any) -> Any:
+        return self.T
+
+
+def _methods() -> dict[str, _Method]:
+    # MindSpore's Tensor has many of its functions as methods, with the tensor as first argument.
+    shared = set(REAL_NAMES["Tensor"].split()).intersection(ops.__all__)
+    return {
+        **{name: getattr(ops, name) for name in shared if not hasattr(Tensor, name)},
+        **{name: _conversion(dtype) for name, dtype in _CONVERSIONS.items()},
+        **{name: _reduction(name) for name in ("all", "any", "max", "mean", "min", "prod", "sum")},
+        **{f"__i{name}__": _rebinding(name) for name in _AUGMENTED.split()},
+        **{name: member for name, member in vars(_Methods).items() if callable(member)},
+    }
+
+
+@contextmanager
+def mindspore_methods() -> Iterator[None]:
+    """Give them to Tensor, and take them back at the end."""
+    methods, earlier = _methods(), dict(vars(Tensor))
+    for name, method in methods.items():
+        setattr(Tensor, name, method)
+    try:
+        yield
+    finally:
+        for name in methods:
+            if name in earlier:
+                setattr(Tensor, name, earlier[name])
+            else:
+                delattr(Tensor, name)
