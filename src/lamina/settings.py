@@ -40,6 +40,11 @@ def cpu_isa() -> str | None:
     return _choice("LAMINA_CPU_ISA", CPU_ISAS)
 
 
+def winograd_enabled() -> bool:
+    """LAMINA_WINOGRAD: 0 makes every convolution a direct sum."""
+    return _choice("LAMINA_WINOGRAD", ("0", "1")) != "0"
+
+
 def _text(name: str) -> str:
     return os.environ.get(name, "").strip()
 

@@ -150,3 +150,47 @@ def test_sliding_windows_are_a_copy():
 def test_a_wrong_shape_is_explained(image, filters, words):
     with pytest.raises(ShapeError, match=words):
         convolve(lm.numpy.ones(image), lm.numpy.ones(filters), groups=1, **SAME)
+
+
+def _count_of_products(compiled):
+    return len(_ops_named(compiled.stages["simplified"], "matmul"))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("image", "count", "padding"),
+    [((2, 40, 19, 22), 48, ((1, 1), (0, 2))), ((1, 96, 4, 5), 96, ((1, 1), (1, 1)))],
+)
+def test_wide_filters_of_three_by_three_take_fewer_products(target, image, count, padding):
+    generator, settings = np.random.default_rng(0), {**SAME, "padding": padding, "groups": 1}
+    x, w = (generator.normal(size=s).astype(np.float32) for s in (image, (count, image[1], 3, 3)))
+    y = primitives.conv.evaluate(x, w, **settings)
+    known = check_stages(traced(lambda x: convolve(x, w, **settings), x), [x], target(), 4e-6)
+    assert _count_of_products(known) == 5
+    uses = [
+        ("conv", (x, w), settings),
+        ("conv_transpose", (y, w), {**settings, "size": image[2:]}),
+        ("conv_weight", (x, y), {**settings, "window": (3, 3)}),
+    ]
+    check_stages(*function_of(uses), target(), 4e-6)
+
+
+def test_a_setting_keeps_every_sum_direct(monkeypatch):
+    monkeypatch.setenv("LAMINA_WINOGRAD", "0")
+    x, w = np.ones((1, 32, 16, 16), np.float32), np.ones((32, 32, 3, 3), np.float32)
+    x[0, 0, 5, 5] = np.nan
+    compiled = check_stages(
+        traced(lambda x: convolve(x, w, groups=1, **SAME), x), [x], host_target()
+    )
+    assert _count_of_products(compiled) == 1
+    assert np.isnan(compiled.executable.run(x)[0][0, 0]).sum() == 9
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_constant_weights_are_read_from_panels(target):
+    generator = np.random.default_rng(0)
+    x, w = (generator.normal(size=s).astype(np.float32) for s in [(3, 23, 70), (70, 192)])
+    compiled = check_stages(traced(lambda x: ops.relu(x @ w + 1), x), [x], target())
+    width = target().hardware.matmul_column_bytes // 4
+    shapes = [op.result.shape for op in _ops_named(compiled.stages["planned"], "constant")]
+    assert [shape for shape in shapes if len(shape) > 1] == [(192 // width, 70, width)]

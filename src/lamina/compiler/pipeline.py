@@ -25,7 +25,7 @@ class Compiled:
 def passes_for(target: Target) -> dict[str, Pass]:
     """The passes in order, each by the name of the stage that it makes."""
     return {
-        "simplified": simplify,
+        "simplified": partial(simplify, uses_winograd=target.hardware.uses_winograd),
         "subnets": partial(divide_subnets, target=target),
         "groups": partial(form_layer_groups, hardware=target.hardware),
         "planned": plan_addresses,

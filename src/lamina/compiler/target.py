@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from lamina.ir import Array, Function, Op
 
@@ -28,6 +28,18 @@ class Executable(Protocol):
         """
 
 
+class Timing(NamedTuple):
+    """One run of a tile loop, a copy or a host subnet of the planned stage, in nanoseconds."""
+
+    op: Op
+    start: int
+    end: int
+
+
+TakeTimings = Callable[[], tuple[list[Timing], int]]
+"""What has run since it was last called, and how many further runs there was no room to note."""
+
+
 @dataclass(frozen=True)
 class Hardware:
     """The figures from which layer groups are formed and sized."""
@@ -36,6 +48,8 @@ class Hardware:
     vector_bytes: int
     local_bytes: int
     """The memory next to one core, which a tile has to fit in."""
+    spills: bool
+    """Whether that is a cache, so that a tile which is too large is only slower."""
     fastest_bytes: int
     """A smaller, quicker level, which tiles prefer."""
     matmul_rows: int
@@ -45,6 +59,8 @@ class Hardware:
     """With more rows than this, a product first copies its right operand into local memory."""
     matmul_depth: int
     """How much of a product's summed axis has to be in local memory at a time."""
+    uses_winograd: bool = False
+    """Whether 3 x 3 convolutions may trade multiplications for additions, and some accuracy."""
 
 
 class Target(Protocol):
@@ -58,3 +74,6 @@ class Target(Protocol):
 
     def build(self, planned: Function) -> Executable:
         """Generate and load the code for a program at the planned stage."""
+
+    def build_timed(self, planned: Function) -> tuple[Executable, TakeTimings]:
+        """Like `build`, with code that times each of its steps."""

@@ -7,6 +7,7 @@ from lamina import primitives
 from lamina.compiler.copying import copy_argument, copy_op
 from lamina.compiler.groups.clusters import form_groups
 from lamina.compiler.groups.group import Group
+from lamina.compiler.groups.panels import with_packed_weights
 from lamina.compiler.groups.recompute import with_cheap_values_recomputed
 from lamina.compiler.groups.search import TilingSearch
 from lamina.compiler.groups.tiles import tile_regions
@@ -14,6 +15,7 @@ from lamina.compiler.groups.views import with_private_views
 from lamina.compiler.subnets import HOST
 from lamina.compiler.target import Hardware
 from lamina.ir import Function, Op, Region, TensorType, Value
+from lamina.primitives.memory import local_bytes_needed
 
 
 def form_layer_groups(function: Function, hardware: Hardware) -> Function:
@@ -36,6 +38,7 @@ class _Writer:
         self._new: dict[Value, Value] = {}
 
     def region_for(self, source: Region) -> Region:
+        source = with_packed_weights(source, self._search.hardware)
         source = with_private_views(with_cheap_values_recomputed(source))
         self._new |= {x: copy_argument(self._region, x) for x in source.arguments}
         for unit in form_groups(source, self._search):
@@ -70,6 +73,9 @@ class _Writer:
         ]
         operands = [*(self._new[value] for value in group.inputs), *outputs]
         attrs = {"regions": regions, "grids": grids, "parallel": tiling.parallel}
+        hardware = self._search.hardware
+        if not hardware.spills or max(map(local_bytes_needed, regions)) <= hardware.local_bytes:
+            attrs["local_bytes"] = hardware.local_bytes
         self._region.append(primitives.tile_loop, operands, attrs, location)
         for value, output in zip(group.outputs, outputs, strict=True):
             self._new[value] = output if output.type == value.type else self._combine(value, output)

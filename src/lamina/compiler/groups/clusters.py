@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from lamina import primitives
-from lamina.compiler.groups.group import Group
+from lamina.compiler.groups.group import Group, is_transform
 from lamina.compiler.groups.search import TilingSearch
-from lamina.compiler.groups.views import is_free
+from lamina.compiler.groups.views import free_ops
 from lamina.ir import Family, Op, Region
 from lamina.ir.graph import users_of
 
@@ -42,6 +42,10 @@ def form_groups(region: Region, search: TilingSearch) -> Iterator[Group | Op]:
         yield cluster.ops[0] if alone else clusters.group(cluster.ops)
 
 
+def _is_large_product(op: Op) -> bool:
+    return op.primitive is primitives.matmul and not is_transform(op)
+
+
 class _Clusters:
     def __init__(self, region: Region, search: TilingSearch) -> None:
         self._search = search
@@ -50,7 +54,7 @@ class _Clusters:
         self._checks = {op.result for op in region.ops if op.primitive is primitives.wrap_index}
         self._always_stored = {*region.results, *self._checks}
         self._position = {op: at for at, op in enumerate(region.ops)}
-        self._free = {op for op in region.ops if is_free(op)}
+        self._free = free_ops(region)
         self._of = {
             op: _Cluster([op], at, op in self._free or op.primitive.index_map is not None)
             for at, op in enumerate(region.ops)
@@ -59,7 +63,7 @@ class _Clusters:
         self._lone_products = {
             op.result
             for op in region.ops
-            if op.primitive is primitives.matmul and len(self._users[op.result]) == 1
+            if _is_large_product(op) and len(self._users[op.result]) == 1
         }
 
     def in_order(self) -> list[_Cluster]:
@@ -86,7 +90,12 @@ class _Clusters:
                 for each in (op, *users)
             )
             is_private = op in self._free and len(self._users[op.result]) == 1
-            if is_private or (chained and self._fits([op, *target.ops], _MOST_OPS // 2)):
+            is_paired = is_transform(op) and all(is_transform(self._past_views(u)) for u in users)
+            if (
+                is_private
+                or is_paired
+                or (chained and self._fits([op, *target.ops], _MOST_OPS // 2))
+            ):
                 self._absorb(target, cluster)
 
     def merge(self, may_feed: Callable[[Op], bool]) -> None:
@@ -104,7 +113,7 @@ class _Clusters:
 
     def _fits(self, ops: list[Op], most_ops: int) -> bool:
         """A product that feeds only these ops counts already, so that room is left for it."""
-        products = {op.result for op in ops if op.primitive is primitives.matmul}
+        products = {op.result for op in ops if _is_large_product(op)}
         products.update(x for op in ops for x in op.operands if x in self._lone_products)
         return len(ops) <= most_ops and len(products) <= _MOST_PRODUCTS
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from lamina import primitives
 from lamina.compiler.groups.extents import Box, Extents, Figure
-from lamina.compiler.groups.group import Group
+from lamina.compiler.groups.group import Group, is_transform
+from lamina.compiler.groups.panels import shows_panels
 from lamina.compiler.target import Hardware
 from lamina.ir import Family, Op, Value, dtypes
 
@@ -37,6 +38,7 @@ _PER_VECTOR = {
     **dict.fromkeys(["cumsum", "cumprod"], 12.0),
 }
 SIMPLE_OP = 0.5
+_PER_TRANSFORM_TERM = 0.7
 
 
 def cycles_per_vector(name: str) -> float:
@@ -129,6 +131,8 @@ class Estimate:
     def _product(self, op: Op, lanes: int) -> Figure:
         hardware, extents, itemsize = self._hardware, self._extents, op.result.dtype.itemsize
         loops, right = extents.loops(op), extents.operand(op, 1)
+        if is_transform(op):
+            return self._work(loops, _PER_TRANSFORM_TERM / lanes)
         right_tile, right_made = extents.volume(right)
         rows, columns, depth = map(extents.span, loops[-3:])
         uses = extents.volume(loops).tile / right_tile
@@ -137,6 +141,15 @@ class Estimate:
         is_ragged = columns % (hardware.matmul_column_bytes // itemsize) > 0
         slowdown = (np.ceil(columns / lanes) + is_ragged / 4) * lanes / columns * (1 + 6 / depth)
         slowdown = slowdown * (1 + (0.5 + 1.5 * (rows % hardware.matmul_rows > 0)) / rows)
+        if shows_panels(op.operands[1]):
+            # One panel at a time meets all rows, so it is the left operand that has to stay near.
+            left_tile = extents.volume(extents.operand(op, 0)).tile
+            rows_bytes = np.minimum(left_tile, uses * hardware.matmul_depth) * itemsize
+            self.resident_bytes = self.resident_bytes + rows_bytes * (
+                op.operands[0] not in self._group.producer
+            )
+            fetched = extents.tiles * right_tile * itemsize * _PER_RELOADED_BYTE
+            return self._work(loops, slowdown / (2 * lanes)) + fetched
         is_packed = uses * extents.tiles * right_tile / right_made > hardware.matmul_unpacked_rows
         cycles = self._work(loops, slowdown * np.where(is_packed, 1, 1.1) / (2 * lanes))
         # A deep operand is packed part by part, so each tile fetches it anew, as when unpacked.
@@ -179,12 +192,11 @@ class Estimate:
         family, users = op.primitive.family, self._group.users.get(op.result, ())
         if family in (Family.VIEW, Family.CREATION) or not users:
             return False
+        if family is Family.CONTRACTION:
+            return any(user.primitive.family is not Family.ELEMENTWISE for user in users)
         if len(users) > 1 or family in (Family.ASSEMBLY, Family.REDUCTION):
             return True
-        user = users[0].primitive.family
-        return user is Family.CONTRACTION or (
-            family is Family.CONTRACTION and user is not Family.ELEMENTWISE
-        )
+        return users[0].primitive in (primitives.matmul, primitives.windows)
 
 
 def _size(box: Box) -> int:

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple, TypeAlias
 
 from lamina import primitives
+from lamina.compiler.simplify.emitter import constant_of
 from lamina.ir import Access, IndexMap, Op, Value
 from lamina.ir.graph import users_of
 
@@ -17,6 +18,7 @@ LoopAxis: TypeAlias = tuple[Op, int]
 
 
 _Ratio: TypeAlias = int | Fraction
+_LARGEST_TRANSFORM = 400
 
 
 class Read(NamedTuple):
@@ -122,6 +124,8 @@ class Group:
     def _indivisible(self) -> Iterator[LoopAxis]:
         for op in self.ops:
             yield from ((op, axis) for axis in self.maps[op].indivisible)
+            if is_transform(op):
+                yield from ((op, len(op.result.shape) + shift) for shift in (-2, 0))
             if op.result in self.users:
                 sums = range(len(op.result.shape), len(self.loop_shape(op)))
                 yield from ((op, axis) for axis in sums)
@@ -153,6 +157,12 @@ class Group:
             dimension.units = max(-(-length // scale) for length, scale in lengths)
             dimension.splits_sum = any(at >= len(op.result.shape) for op, at in dimension.owned)
         return dimension
+
+
+def is_transform(op: Op) -> bool:
+    """Whether an op applies one small known matrix, which costs as little as elementwise work."""
+    matrix = constant_of(op.operands[0]) if op.primitive is primitives.matmul else None
+    return matrix is not None and matrix.ndim == 2 and matrix.size <= _LARGEST_TRANSFORM
 
 
 def _ratio(numerator: _Ratio, denominator: _Ratio) -> _Ratio:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from lamina import primitives
 from lamina.compiler.groups.cost import LAUNCH, Estimate
 from lamina.compiler.groups.extents import Extents
-from lamina.compiler.groups.group import Dimension, Group
+from lamina.compiler.groups.group import Dimension, Group, is_transform
 from lamina.compiler.target import Hardware
 
 _MOST_DIMENSIONS = 5
@@ -32,7 +32,7 @@ class TilingSearch:
     """Finds each group's best tiling, once for all groups of one structure."""
 
     def __init__(self, hardware: Hardware) -> None:
-        self._hardware = hardware
+        self.hardware = hardware
         self._known: dict[Hashable, Tiling] = {}
 
     def best(self, group: Group, may_split_sums: bool = True) -> Tiling:
@@ -42,7 +42,7 @@ class TilingSearch:
         return self._known[key]
 
     def _search(self, group: Group, may_split_sums: bool) -> Tiling:
-        hardware = self._hardware
+        hardware = self.hardware
         if sum(op.result.type.nbytes for op in group.ops) <= hardware.local_bytes:
             uncut = Estimate(group, Extents(group, [], []), hardware)
             if uncut.serial < 2 * LAUNCH and uncut.resident_bytes <= hardware.fastest_bytes:
@@ -73,7 +73,8 @@ def _grid_order(group: Group, may_split_sums: bool) -> list[int]:
 
 
 def _is_rows(dimension: Dimension) -> bool:
-    return {r.position for r in dimension.reads if r.op.primitive is primitives.matmul} == {0}
+    reads = (read for read in dimension.reads if read.op.primitive is primitives.matmul)
+    return {read.position for read in reads if not is_transform(read.op)} == {0}
 
 
 def _candidates(

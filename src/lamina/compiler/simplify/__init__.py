@@ -10,9 +10,10 @@ from lamina.compiler.simplify.scope import Scope
 from lamina.ir import Function
 
 
-def simplify(function: Function) -> Function:
+def simplify(function: Function, uses_winograd: bool = False) -> Function:
     """An equal function that does less work."""
     scope = Scope()
+    scope.uses_winograd = uses_winograd
     arguments = [scope.add_argument(type) for type in function.body.argument_types]
     scope.finish(scope.inline(function.body, arguments))
     return replace(function, body=without_dead_code(scope.region))

@@ -16,6 +16,8 @@ Body = Callable[["Emitter", list[Value]], Sequence[Value]]
 class Emitter(ABC):
     """Builds a region. Each op is simplified on its way in."""
 
+    uses_winograd: bool
+
     @abstractmethod
     def emit(self, primitive: Primitive, *operands: Value, **attrs: Any) -> Value:
         """A value equal to the primitive's one result."""

@@ -18,7 +18,7 @@ def _along(emitter: Emitter, x: Value, axis: int, taken: range) -> Value:
     return emitter.take(x, ranges)
 
 
-def _placed(
+def placed(
     emitter: Emitter, x: Value, size: Shape, starts: Shape, steps: Shape, fill: Any
 ) -> Value:
     """An image of `size` that holds `x` at these places, as far as they lie within it."""
@@ -56,7 +56,7 @@ def patches(emitter: Emitter, x: Value, geometry: Geometry, fill: Any) -> Value:
         for count, (taps, stride, dilation) in zip(positions, moves, strict=True)
     )
     starts = tuple(before for before, _ in geometry.padding)
-    return _windows(emitter, _placed(emitter, x, size, starts, (1,) * rank, fill), 1, moves)
+    return _windows(emitter, placed(emitter, x, size, starts, (1,) * rank, fill), 1, moves)
 
 
 class _Run(NamedTuple):
@@ -132,7 +132,7 @@ def overlap_add(
     padded_size = tuple(len(axis.blocks) + m for axis, m in zip(axes, margins, strict=True))
     starts = tuple(m - axis.blocks.start for axis, m in zip(axes, margins, strict=True))
     spacings = tuple(axis.spacing for axis in axes)
-    padded = [_placed(emitter, x, padded_size, starts, spacings, fill) for x, fill in sources]
+    padded = [placed(emitter, x, padded_size, starts, spacings, fill) for x, fill in sources]
 
     def seen(x: Value, runs: Sequence[_Run]) -> Value:
         for at, (axis, run) in enumerate(zip(axes, runs, strict=True), 1):

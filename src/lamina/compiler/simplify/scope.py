@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from lamina import primitives
+from lamina.compiler.copying import laid_out_name, original_name
 from lamina.compiler.simplify import algebra, decompose, layouts, movement, windows
-from lamina.compiler.simplify.emitter import Body, Emitter, constant_of, number_of
+from lamina.compiler.simplify.emitter import Body, Emitter, constant_of, made_by, number_of
 from lamina.errors import LaminaError
 from lamina.ir import Attributes, Family, Op, Primitive, Region, TensorType, Value
 from lamina.ir.interpreter import evaluate
@@ -25,6 +26,7 @@ class Scope(Emitter):
     def __init__(self, parent: Scope | None = None, is_loop: bool = False) -> None:
         self.region = Region()
         self.location: Location | None = parent.location if parent else None
+        self.uses_winograd = parent.uses_winograd if parent else False
         self._parent = parent
         self._is_loop = is_loop
         self._own: set[Value] = set()
@@ -57,12 +59,12 @@ class Scope(Emitter):
         for source, value in zip(sources, made, strict=True):
             if source.name is None:
                 continue
-            heir = self._heirs.get(source)
-            if heir is None:
-                self._heirs[source] = value
-                value.name = source.name if value.name is None else value.name
-            elif heir is not value and heir.name == source.name:
-                heir.name = None
+            first = self._heirs.setdefault(source, value)
+            for heir, name in _heirs_of(first, source.name):
+                if first is not value:
+                    heir.name = None if heir.name == name else heir.name
+                elif heir.name is None or (heir is value and original_name(heir.name)[1]):
+                    heir.name = name
 
     def _emit_all(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         primitive = op.primitive
@@ -171,6 +173,15 @@ class Scope(Emitter):
             scope.region.arguments += inner
         attrs = {"regions": tuple(scope.region for scope in scopes)}
         return list(self._append(primitive, [*leading, *captured], attrs).results)
+
+
+def _heirs_of(value: Value, name: str) -> Iterator[tuple[Value, str]]:
+    """A transpose may cancel against another, so what it shows takes a form of the name too."""
+    yield value, name
+    op = made_by(value, primitives.transpose)
+    if op and op.operands[0].op and op.operands[0].op.operands:
+        order = tuple(np.argsort(op.attrs["permutation"]).tolist())
+        yield op.operands[0], laid_out_name(name, order)
 
 
 def _inlining(region: Region, fixed: list[Value]) -> Body:

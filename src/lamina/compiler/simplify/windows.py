@@ -9,12 +9,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from lamina import primitives
-from lamina.compiler.simplify.emitter import Emitter
+from lamina.compiler.simplify import winograd
+from lamina.compiler.simplify.emitter import Emitter, constant_of
 from lamina.compiler.simplify.layouts import channels_first, channels_last
 from lamina.compiler.simplify.patches import Phases, overlap_add, patches
 from lamina.ir import Op, Primitive, Shape, Value, dtypes
 from lamina.primitives.reduction import neutral_element
-from lamina.primitives.windows import Geometry
+from lamina.primitives.windows import Geometry, reach
 
 
 def lower_windows(emitter: Emitter, op: Op) -> Value:
@@ -73,7 +74,19 @@ def _image(emitter: Emitter, x: Value) -> Value:
     return channels_first(emitter, emitter.reshape(x, (*x.shape[:-2], math.prod(x.shape[-2:]))))
 
 
+def _block_side(
+    emitter: Emitter, geometry: Geometry, x: Value, count: int, groups: int, is_constant: bool
+) -> int | None:
+    if groups > 1 or not emitter.uses_winograd:
+        return None
+    return winograd.block_side(geometry, channels_last(emitter, x), count, is_constant)
+
+
 def _conv(emitter: Emitter, geometry: Geometry, x: Value, filters: Value, groups: int) -> Value:
+    is_constant = constant_of(filters) is not None
+    if side := _block_side(emitter, geometry, x, filters.shape[0], groups, is_constant):
+        result = winograd.convolve(emitter, geometry, channels_last(emitter, x), filters, side)
+        return channels_first(emitter, result)
     seen = patches(emitter, _grouped(emitter, x, groups), geometry, 0)
     filters = _split(emitter, filters, 0, groups)
     filters = emitter.transpose(filters, (*range(3, len(filters.shape)), 0, 2, 1))
@@ -84,6 +97,14 @@ def _conv_transpose(
     emitter: Emitter, geometry: Geometry, y: Value, filters: Value, groups: int, size: Shape
 ) -> Value:
     rank, width = len(size), filters.shape[1]
+    reaches = map(reach, geometry.window, geometry.dilations)
+    padding = tuple(
+        (n - 1 - a, n - 1 - b) for n, (a, b) in zip(reaches, geometry.padding, strict=True)
+    )
+    if max(*geometry.strides, groups) == 1 and min(map(min, padding)) >= 0:
+        flipped = [range(n)[:: -1 if axis > 1 else 1] for axis, n in enumerate(filters.shape)]
+        filters = emitter.transpose(emitter.take(filters, flipped), (1, 0, *range(2, rank + 2)))
+        return _conv(emitter, geometry._replace(padding=padding), y, filters, groups)
     filters = _split(emitter, filters, 0, groups)
     filters = emitter.transpose(filters, (*range(3, rank + 3), 0, 1, 2))
 
@@ -103,6 +124,9 @@ def _conv_transpose(
 
 
 def _conv_weight(emitter: Emitter, geometry: Geometry, x: Value, y: Value, groups: int) -> Value:
+    if side := _block_side(emitter, geometry, x, y.shape[1], groups, is_constant=False):
+        images = channels_last(emitter, x), channels_last(emitter, y)
+        return winograd.filter_gradient(emitter, geometry, *images, side)
     rank, window = len(geometry.window), geometry.window
     seen = patches(emitter, _grouped(emitter, x, groups), geometry, 0)
     y = _grouped(emitter, y, groups)

@@ -17,6 +17,7 @@ from lamina.targets.cpu.machine import Machine
 from lamina.targets.cpu.program import ENTRY, HOST_FAILED, write_program
 from lamina.targets.cpu.runtime import loader, memory, pool
 from lamina.targets.cpu.runtime.launcher import ArraySpec, make_launcher
+from lamina.targets.cpu.stopwatch import Stopwatch
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
 # Releasing the GIL for less work than this would only make the caller wait to get it back.
@@ -27,8 +28,10 @@ _failure = threading.local()
 class CpuExecutable:
     """The `Executable` of the CPU target."""
 
-    def __init__(self, planned: Function, machine: Machine) -> None:
-        program = write_program(planned, machine)
+    def __init__(
+        self, planned: Function, machine: Machine, stopwatch: Stopwatch | None = None
+    ) -> None:
+        program = write_program(planned, machine, stopwatch)
         self.code = program.text
         self._types = planned.body.argument_types
         self._written = program.written_arguments
@@ -54,7 +57,7 @@ class CpuExecutable:
             specs,
             fixed,
             not is_short,
-            (library, callback, program.constants),
+            (library, callback, program.constants, stopwatch),
         )
         self.try_run = _caller(launch, allocators, len(outputs))
 

@@ -4,6 +4,8 @@ The entry is `i32 main(ptr arrays, ptr fixed)`. `arrays` holds the arguments, th
 unless it is on the stack, the arena. `fixed` holds the host callback and then the constants.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from lamina.targets.cpu.builder import Builder
 from lamina.targets.cpu.kernels.kernel import FAULT_SLOT, write_kernel
 from lamina.targets.cpu.machine import Machine
 from lamina.targets.cpu.module import Module
+from lamina.targets.cpu.stopwatch import Stopwatch
 
 ENTRY = "main"
 HOST_FAILED = 1
@@ -58,9 +61,11 @@ class _Address(NamedTuple):
     offset: int = 0
 
 
-def write_program(planned: Function, machine: Machine) -> Program:
+def write_program(
+    planned: Function, machine: Machine, stopwatch: Stopwatch | None = None
+) -> Program:
     """Generate the code for a function at the planned stage."""
-    return _Writer(planned, machine).write()
+    return _Writer(planned, machine, stopwatch).write()
 
 
 def _apart(scratch_bytes: int) -> int:
@@ -69,8 +74,8 @@ def _apart(scratch_bytes: int) -> int:
 
 
 class _Writer:
-    def __init__(self, planned: Function, machine: Machine) -> None:
-        self._body = planned.body
+    def __init__(self, planned: Function, machine: Machine, stopwatch: Stopwatch | None) -> None:
+        self._body, self._stopwatch = planned.body, stopwatch
         self._module, self._builder = Module(machine), Builder(machine)
         self._program = Program()
         arrays = [*self._body.arguments, *self._body.results]
@@ -144,7 +149,8 @@ class _Writer:
         for op in region.ops:
             primitive = op.primitive
             if primitive is primitives.tile_loop:
-                self._launch(op)
+                with self._timed(op):
+                    self._launch(op)
             elif primitive is primitives.cond:
                 self._branch(op)
             elif primitive is primitives.while_loop:
@@ -157,9 +163,17 @@ class _Writer:
             elif primitive is not primitives.copy:
                 addresses[op.result] = addresses.get(op.result) or self._locate(op)
             elif (call := calls.get(op.operands[0])) is None:
-                self._copy(*op.operands)
+                with self._timed(op):
+                    self._copy(*op.operands)
             elif op.operands[0] is call.results[-1]:
                 self._call_host(call, [copied_to[result] for result in call.results])
+
+    @contextmanager
+    def _timed(self, op: Op) -> Iterator[None]:
+        event = self._stopwatch.start(self._builder, op) if self._stopwatch else ""
+        yield
+        if self._stopwatch:
+            self._stopwatch.stop(self._builder, event)
 
     def _locate(self, op: Op) -> _Address:
         if op.primitive is primitives.allocate:
@@ -205,7 +219,8 @@ class _Writer:
             self._builder.statement(
                 f"store ptr {pointer}, ptr {self._builder.offset(words, 8 * at)}"
             )
-        self._callback(self._host_number(op), words)
+        with self._timed(op):
+            self._callback(self._host_number(op), words)
 
     def _launch(self, op: Op) -> None:
         builder, program = self._builder, self._program

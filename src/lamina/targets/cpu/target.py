@@ -1,12 +1,13 @@
 """The CPU behind the `Target` interface."""
 
-from lamina import primitives
-from lamina.compiler.target import Executable, Hardware
+from lamina import primitives, settings
+from lamina.compiler.target import Executable, Hardware, TakeTimings
 from lamina.ir import Family, Function, Op, dtypes
 from lamina.targets.cpu.elementwise import SUPPORTED
 from lamina.targets.cpu.executable import CpuExecutable
 from lamina.targets.cpu.kernels.products import MOST_UNPACKED_ROWS, deepest_pass, register_block
 from lamina.targets.cpu.machine import Machine
+from lamina.targets.cpu.stopwatch import Stopwatch
 
 
 class CpuTarget:
@@ -21,6 +22,8 @@ class CpuTarget:
             cores=machine.cores,
             vector_bytes=machine.vector_bytes,
             local_bytes=machine.l2_bytes,
+            spills=True,
+            uses_winograd=settings.winograd_enabled(),
             fastest_bytes=machine.l1_bytes,
             matmul_rows=rows,
             matmul_column_bytes=vectors * machine.vector_bytes,
@@ -40,3 +43,7 @@ class CpuTarget:
 
     def build(self, planned: Function) -> Executable:
         return CpuExecutable(planned, self.machine)
+
+    def build_timed(self, planned: Function) -> tuple[Executable, TakeTimings]:
+        stopwatch = Stopwatch()
+        return CpuExecutable(planned, self.machine, stopwatch), stopwatch.take

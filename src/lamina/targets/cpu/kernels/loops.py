@@ -98,9 +98,10 @@ class _Loops:
     def _prefetch(self) -> None:
         axis = self._plan.vector_axis
         for place in self._nest.prefetches:
-            if axis is None or place.strides[axis] != 1:
+            if axis is None or place.strides[axis] not in (0, 1):
                 continue
-            for point in self._at.points(self._at.axes(place)):
+            # One that does not follow the vectors is fetched once for the whole block.
+            for point in self._at.points(self._at.axes(place) if place.strides[axis] else ()):
                 if point[axis] * place.dtype.itemsize % _CACHE_LINE == 0:
                     address = ("ptr", self._at.address(place, point))
                     self._builder.call("void", "llvm.prefetch.p0", address, *_READ_INTO_L2)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, cast
 
 from lamina.compiler.groups.cost import cycles_per_vector
 from lamina.ir import Shape
+from lamina.ir.strides import reshaped_strides
 from lamina.targets.cpu.kernels.expressions import (
     Apply,
     Counter,
     Expression,
     Memory,
+    NoSuchStridesError,
     Place,
     Relayout,
     nodes,
@@ -181,9 +184,23 @@ def _join(host: Nest, nest: Nest) -> bool:
     if host.sequential or nest.sequential or nest.is_product:
         return False
     follows_reduction = bool(host.reductions) and not nest.reductions
-    if follows_reduction and nest.shape == tuple(host.shape[axis] for axis in host.kept):
-        return _join_epilogue(host, nest)
+    if follows_reduction and (alike := _reshaped(nest, tuple(host.shape[at] for at in host.kept))):
+        return _join_epilogue(host, alike)
     return nest.shape == host.shape and not host.is_product and _join_body(host, nest)
+
+
+def _reshaped(nest: Nest, shape: Shape) -> Nest | None:
+    """A nest without reductions over another shape, if strides can say that."""
+    if nest.shape == shape:
+        return nest
+    if math.prod(nest.shape) != math.prod(shape):
+        return None
+    try:
+        return nest.relaid(
+            shape, lambda s: (0, reshaped_strides(nest.shape, s, shape)), [None] * len(shape)
+        )
+    except NoSuchStridesError:
+        return None
 
 
 def _join_epilogue(host: Nest, nest: Nest) -> bool:

@@ -64,8 +64,11 @@ def schedule_product(nest: Nest, grid: Shape, machine: Machine) -> list[Schedule
         nest, rows, columns = _with_factors(nest, _factors(nest)[::-1]), columns, rows
     row = max(reversed(rows), key=lambda axis: min(nest.shape[axis], 4 * _MOST_ROWS))
     outer = [axis for axis in nest.kept if axis not in (row, columns[-1])]
+    # Axes that only move the narrow factor go inside, so that a panel is used up while it is near.
+    outer.sort(key=lambda axis: axis in rows and _is_panel(nest, columns[-1]))
     nest = nest.over([*outer, row, columns[-1], *sorted(nest.reduced)])
-    if _is_worth_streaming(nest, grid, machine):
+    is_narrow = nest.shape[len(outer) + 1] <= register_block(machine)[1] * lanes
+    if not is_narrow and _is_worth_streaming(nest, grid, machine):
         return _streamed(nest, lanes, machine)
     parts = [each for part in _passes(nest, machine) for each in _in_panels(part, lanes, machine)]
     return [each for part in parts for each in _packed_product(part, lanes, machine)]
@@ -107,7 +110,7 @@ def _passes(nest: Nest, machine: Machine) -> list[Nest]:
         return parts
     total = scratch(TensorType(nest.shape[: len(nest.kept)], nest.reductions[0].place.dtype))
     total = total._replace(strides=(*total.strides, *[0] * len(nest.reduced)))
-    passes = []
+    passes: list[Nest] = []
     for part in parts:
         (product,), is_last = part.reductions, part is parts[-1]
         step = product._replace(
@@ -203,10 +206,43 @@ def _panel_by_panel(nest: Nest, lanes: int, machine: Machine) -> Scheduled:
     )
 
 
+def _is_panel(nest: Nest, column: int) -> bool:
+    """Whether the wide factor lies as packing would lay it."""
+    wide = _factors(nest)[1]
+    return isinstance(wide, Place) and (wide.strides[column], wide.strides[-1]) == (
+        1,
+        nest.shape[column],
+    )
+
+
+def _fetching_ahead(plan: Scheduled, row: int) -> Scheduled:
+    """While the rows go over one panel, each block of them fetches its share of the next."""
+    nest, wide = plan.nest, cast(Place, _factors(plan.nest)[1])
+    width, height = nest.shape[min(nest.reduced) - 1], nest.shape[row]
+    panels = [axis for axis in range(row) if wide.strides[axis]]
+    sweeps = range(max(panels, default=-1) + 1, row + 1)
+    uses = math.prod(nest.shape[axis] for axis in sweeps)
+    if not panels or uses <= plan.blocks[row]:
+        return plan
+    step = -(-width * min(plan.blocks[row], height) // uses)
+    strides = [
+        *wide.strides[: row + 1],
+        0,
+        0,
+        *(s * step // width for s in wide.strides[row + 3 :]),
+    ]
+    for axis in sweeps:
+        strides[axis] = _depth(nest) * width * math.prod(nest.shape[axis + 1 : row + 1]) // uses
+    ahead = Place(wide.memory, wide.offset + wide.strides[panels[-1]], tuple(strides))
+    return replace(plan, nest=replace(nest, prefetches=[ahead]))
+
+
 def _packed_product(nest: Nest, lanes: int, machine: Machine) -> list[Scheduled]:
     depth = sorted(nest.reduced)
     row, column = depth[0] - 3, depth[0] - 1
     narrow, wide = _factors(nest)
+    if _is_panel(nest, column) and cast(Place, wide).memory.home is Home.OPERAND:
+        return [_fetching_ahead(_in_registers(nest, row, lanes, machine), row)]
     if _span(nest, wide) <= machine.l1_bytes:
         return [_in_registers(nest, row, lanes, machine)]
     order = [*sorted(axes_of(wide) - {column, *depth}), *depth, column]

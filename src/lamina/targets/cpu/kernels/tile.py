@@ -266,33 +266,36 @@ class _Tile:
         )
 
     def _matmul(self, op: Op, place: Place) -> None:
-        batch, rank = op.result.shape[:-2], len(op.result.shape)
-        depth = self._depth_shape(op)
-        shape, summed = (*op.result.shape, *depth), range(rank, rank + len(depth))
-        rows, columns = op.result.shape[-2:]
-        factors = []
-        for position, own, axes in [
-            (0, (rows, *depth), [0, None, *range(1, len(depth) + 1)]),
-            (1, (*depth, columns), [None, len(depth), *range(len(depth))]),
-        ]:
-            operand = op.operands[position]
+        (left, right), batch = op.operands, op.result.shape[:-2]
+        depth = self._merged_from(left, -1) or self._merged_from(right, -2) or left.shape[-1:]
+        rows, columns = left.shape[-2:-1], self._merged_from(right, -1) or right.shape[-1:]
+        shape = (*batch, *rows, *columns, *depth)
+        row, first_depth = len(batch), len(shape) - len(depth)
+        summed = range(first_depth, len(shape))
+        factors: list[Expression] = []
+        for operand, axes in (
+            (left, [row, *summed]),
+            (right, [*summed, *range(row + 1, first_depth)]),
+        ):
+            own = tuple(shape[axis] for axis in axes)
             type = TensorType((*operand.shape[:-2], *own), operand.dtype)
-            factor = self._factor(operand, type.shape, may_convert=position == 1)
+            factor = self._factor(operand, type.shape, may_convert=bool(factors))
             spread = _viewed(factor, type, primitives.broadcast, shape=batch + own)
-            shifted = [None if axis is None else len(batch) + axis for axis in axes]
-            factors.append(relaid(picking([*range(len(batch)), *shifted]))(spread))
+            held = [*range(row), *axes]
+            order = [held.index(axis) if axis in held else None for axis in range(len(shape))]
+            factors.append(relaid(picking(order))(spread))
         product = Apply("multiply", tuple(factors), op.result.dtype)
+        place = cast(Place, _reshaped(place, op.result.type, shape[:first_depth]))
         place = place._replace(strides=(*place.strides, *[0] * len(depth)))
         self._add_reduction(op, place, product, shape, tuple(summed))
 
-    def _depth_shape(self, op: Op) -> Shape:
-        """The summed axis, as the axes that were merged into it. So windows are read in place."""
-        for operand, from_end in zip(op.operands, (1, 2), strict=True):
-            if source := self._unmerged.get(operand):
-                for old, new in matching_runs(source.shape, operand.shape):
-                    if list(new) == [len(operand.shape) - from_end]:
-                        return tuple(source.shape[axis] for axis in old)
-        return op.operands[0].shape[-1:]
+    def _merged_from(self, operand: Value, axis: int) -> Shape:
+        """The axes behind one of a factor's. With them, windows and panels are read in place."""
+        if source := self._unmerged.get(operand):
+            for old, new in matching_runs(source.shape, operand.shape):
+                if new == [len(operand.shape) + axis] and len(old) > 1:
+                    return tuple(source.shape[each] for each in old)
+        return ()
 
     def _factor(self, operand: Value, shape: Shape, may_convert: bool) -> Expression:
         if source := self._unmerged.get(operand):
