@@ -91,7 +91,7 @@ def test_aliases_that_multiply(tmp_path):
 
 
 @pytest.mark.parametrize("order", [list, reversed])
-def test_calls_that_nest_too_deeply(order, tmp_path):
+def test_calls_that_nest_too_deeply_or_multiply(order, tmp_path):
     def chain(length):
         lines = [
             f"func.func @f{n}() {{\n call @f{n + 1}() : () -> ()\n return }}" for n in range(length)
@@ -99,6 +99,8 @@ def test_calls_that_nest_too_deeply(order, tmp_path):
         lines.append(f"func.func @f{length}() {{ return }}")
         return "\n".join(order(lines)).replace("@f0", "@main")
 
+    doubled = re.sub(r" call .*\n", r"\g<0>\g<0>", chain(60))
+    assert "more than 10,000,000 ops" in refusal(tmp_path, doubled)
     assert "more than 64 deep" in refusal(tmp_path, chain(500))
     (tmp_path / "deep.mlir").write_text(chain(63))
     assert lm.jit(lm.load(tmp_path / "deep.mlir"))() == ()

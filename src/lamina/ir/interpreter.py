@@ -18,6 +18,10 @@ Observer = Callable[[Op, Sequence[Array], Sequence[Array]], None]
 _observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
 
 
+class _OutOfMemoryError(LaminaError, MemoryError):
+    pass
+
+
 @contextmanager
 def observed_by(observe: Observer | None) -> Iterator[None]:
     """Show `observe`, and no other, the ops that run in this block."""
@@ -43,6 +47,11 @@ def evaluate(op: Op, operands: Sequence[Array]) -> list[Array]:
         if is_own or error.location is None:
             error.location = op.location or error.location
         raise
+    except MemoryError:
+        raise _OutOfMemoryError(
+            f"there is no memory for {primitive.name} to make {[str(x.type) for x in op.results]}",
+            location=op.location,
+        ) from None
     return results
 
 
@@ -90,5 +99,6 @@ def _check_written(function: Function, results: Sequence[Array]) -> None:
         try:
             shadow.check_read(result, f"{subject} is not complete: it has")
         except LaminaError as error:
-            error.location = shadow.last_written_at(result) or (value.op and value.op.location)
+            allocated_at = value.op.location if value.op else None
+            error.location = shadow.last_written_at(result) or allocated_at
             raise

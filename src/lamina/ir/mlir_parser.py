@@ -3,6 +3,7 @@
 import bisect
 import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,17 @@ LINE = "lamina_line"
 """The field of an op that holds its line in the text."""
 LARGEST_EXPANSION = 2**28
 """How many bytes all aliases and repeated elements of a text may stand for."""
+_BYTES_PER_CHARACTER = 16
+"""Roughly what an alias costs once it is written out as Python objects."""
 DTYPES = {element_type(dtype): dtype for dtype in dtypes.ALL} | {
     f"s{element_type(dtype)}": dtype for dtype in dtypes.SIGNED
 }
 
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\b)", re.MULTILINE)
-_PLAIN_TENSOR = re.compile(r"tensor<\w+>")
+_TENSOR = re.compile(r"tensor<\w+>\s*")
+_SIGNATURE = re.compile(r"\([\w<>, ]*\) -> (\([\w<>, ]*\)|tensor<\w+>)\s*")
+_DICTIONARY = re.compile(r"\{[^{}\n]*\}\s*")
+_LOCATION = re.compile(r'loc\("[^"\n]*":\d+:\d+\)\s*')
 _NESTED_SYMBOL = re.compile(r'@([\w$.]+|"[^"\n]*")\s*::')
 
 
@@ -77,7 +83,7 @@ class TextParser(Parser):
         self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
         self._location_starts = {match[1]: match.end() for match in _LOCATION_ALIAS.finditer(text)}
         self._locations: dict[str, Attribute] = {}
-        self._tensors: dict[str, Any] = {}
+        self._known: dict[str, tuple[Any, int]] = {}
         self._alias_sizes: dict[str, int] = {}
         self._expansion = 0
 
@@ -122,13 +128,14 @@ class TextParser(Parser):
             )
 
     def _parse_alias_def(self) -> None:
-        name, before = self._current_token.text, self.pos + self._expansion
+        name, start, before = self._current_token.text, self.pos, self._expansion
         super()._parse_alias_def()  # type: ignore[no-untyped-call]
         if name not in self._location_starts:
-            # Writing a value out in Python costs far more than a byte for each character.
-            self._alias_sizes[name] = 16 + self.pos + self._expansion - before
+            self._alias_sizes[name] = (
+                _BYTES_PER_CHARACTER * (self.pos - start) + self._expansion - before
+            )
 
-    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
+    def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: Any) -> Any:
         name = f"{'!' if is_type else '#'}{attr_or_dialect_name}"
         if name in self._location_starts:
             return self._aliased_location(name)
@@ -143,16 +150,33 @@ class TextParser(Parser):
             self._resume_from(here)
         return self._locations[name]
 
-    def _parse_optional_builtin_type(self) -> Any:
-        """Reads each spelling of a tensor type once: types are most of a text."""
-        match = _PLAIN_TENSOR.match(self._text, self.pos)
+    def _once(self, pattern: re.Pattern[str], parse: Callable[[], Any]) -> Any:
+        """Parse each spelling once. Most of a text repeats, and xDSL is slow over each token."""
+        match = pattern.match(self._text, self.pos)
         if match is None:
-            return super()._parse_optional_builtin_type()
-        if match[0] in self._tensors:
+            return parse()
+        if match[0] in self._known:
+            parsed, expansion = self._known[match[0]]
+            self._expand(expansion)
             self._resume_from(match.end())
-        else:
-            self._tensors[match[0]] = super()._parse_optional_builtin_type()
-        return self._tensors[match[0]]
+            return parsed
+        before = self._expansion
+        parsed = parse()
+        if self.pos == match.end():
+            self._known[match[0]] = parsed, self._expansion - before
+        return parsed
+
+    def _parse_optional_builtin_type(self) -> Any:
+        return self._once(_TENSOR, super()._parse_optional_builtin_type)
+
+    def parse_function_type(self) -> Any:
+        return self._once(_SIGNATURE, super().parse_function_type)
+
+    def parse_optional_attr_dict(self) -> dict[str, Attribute]:
+        return dict(self._once(_DICTIONARY, super().parse_optional_attr_dict))
+
+    def parse_optional_location(self) -> Any:
+        return self._once(_LOCATION, super().parse_optional_location)
 
     def _parse_builtin_dense_attr(self) -> Any:
         """Keeps every bit. xDSL would read the infinity 0x7F800000 as 2139095040.0."""
@@ -160,11 +184,13 @@ class TextParser(Parser):
         self.parse_punctuation("<", " in a dense attribute")
         digits = self.parse_optional_str_literal()
         is_listed = digits is None and self._current_token.kind != MLIRTokenKind.GREATER
-        elements: list[Any]
+        elements: Any
         elements, listed_shape = self._parse_tensor_literal() if is_listed else ([], [])
         self.parse_punctuation(">", " in a dense attribute")
         self.parse_punctuation(":", " in a dense attribute")
-        type = self._parse_dense_literal_type()
+        type = self.parse_type()
+        if not isinstance(type, builtin.TensorType) or min(type.get_shape(), default=0) < 0:
+            self.raise_error(f"dense elements need a tensor type of fixed shape, not {type}", start)
         shape, dtype = list(type.get_shape()), DTYPES.get(str(type.element_type))
         if dtype is None:
             self.raise_error(f"Lamina has no element type {type.element_type}", start)

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ LARGEST_TENSOR_BYTES = 2**36
 HIGHEST_RANK = 32
 DEEPEST_CALLS = 64
 """Calls and regions together. A pass takes up to a dozen of Python's 1,000 frames for each."""
+MOST_INLINED_OPS = 10_000_000
+"""Sixty functions that each call the next twice would stand for more ops than can ever run."""
 
 _STRUCTURAL = {"builtin.module", "func.func", "func.call", "func.return", "lamina.yield"}
 _MOST_NAMES_SHOWN = 20
@@ -71,6 +73,7 @@ class _Reader:
         self._definitions: dict[str, func.FuncOp] = {}
         self._functions: dict[str, Function] = {}
         self._heights: dict[Region, int] = {}
+        self._sizes: dict[Region, int] = {}
         self._callers: list[str] = []
         self._depth = 0
         self._types: dict[int, TensorType] = {}
@@ -207,15 +210,19 @@ class _Reader:
             else:
                 region.ops.append(self._op(op, operands))
                 values.update(zip(op.results, region.ops[-1].results, strict=True))
-        self._heights[region] = 1 + max(self._inner_heights(region), default=0)
-        self._check_depth(owner, self._heights[region])
+        self._measure(owner, region)
         self._depth -= 1
         return region
 
-    def _inner_heights(self, region: Region) -> Iterator[int]:
-        for op in region.ops:
-            bodies = [op.attrs["callee"].body] if "callee" in op.attrs else op.regions
-            yield from (self._heights[body] for body in bodies)
+    def _measure(self, owner: mlir.Operation, region: Region) -> None:
+        """How deep and how large the region is, with its calls inlined."""
+        inner = [body for op in region.ops for body in op.regions]
+        inner += [op.attrs["callee"].body for op in region.ops if "callee" in op.attrs]
+        self._heights[region] = 1 + max((self._heights[body] for body in inner), default=0)
+        self._sizes[region] = len(region.ops) + sum(self._sizes[body] for body in inner)
+        self._check_depth(owner, self._heights[region])
+        if self._sizes[region] > MOST_INLINED_OPS:
+            raise self._error(owner, f"with its calls, this has more than {MOST_INLINED_OPS:,} ops")
 
     def _op(self, op: mlir.Operation, operands: Sequence[Value]) -> Op:
         name, attrs = name_of(op), attributes_of(op)

@@ -4,7 +4,7 @@ Each works on the last one or two axes. Leading axes are a batch, the same for a
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -40,7 +40,13 @@ argsort = Primitive(
 """The positions that put the last axis in rising order. Ties keep their order; NaN goes last."""
 
 
-def _infer_fft(x: TensorType, *, kind: str, size: int, norm: str) -> TensorType:
+def _infer_fft(
+    x: TensorType,
+    *,
+    kind: Literal["fft", "ifft", "rfft", "irfft"],
+    size: int,
+    norm: Literal["backward", "ortho", "forward"],
+) -> TensorType:
     allowed = _LAPACK - dtypes.COMPLEXES if kind == "rfft" else dtypes.COMPLEXES
     dtype = common_dtype(kind, [x], allowed)
     if size < 1 or x.shape[-1:] != (size // 2 + 1 if kind == "irfft" else size,):

@@ -111,7 +111,7 @@ def window(starts: Shape, sizes: Shape, steps: Shape) -> tuple[Any, ...]:
     """The NumPy index that takes `sizes` elements, `steps` apart, from `starts`."""
     stops = (start + size * step for start, size, step in zip(starts, sizes, steps, strict=True))
     slices = (
-        builtins.slice(start, None if stop < 0 else stop, step)
+        builtins.slice(start, None if stop < 0 <= start else stop, step)
         for start, stop, step in zip(starts, stops, steps, strict=True)
     )
     return (*slices, ...)
