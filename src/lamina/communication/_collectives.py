@@ -57,13 +57,16 @@ def _exchanged(x: Tensor, name: str, shape: Shape, group: str, exchange: _Exchan
     return wrap(results[0])
 
 
+# One function serves all collectives, since a rule that calls a new one would be traced for ever.
+_with_rule = custom_vjp(lambda x, forward, backward: forward(x))
+_with_rule.def_bprop(lambda x, forward, backward, out, dout: (backward(x, out, dout),))
+
+
 def _differentiable(
     x: Tensor, forward: Callable[[Tensor], Tensor], backward: Callable[..., Tensor]
 ) -> Tensor:
     """`forward(x)`, whose gradient is `backward(x, out, dout)`."""
-    function = custom_vjp(lambda x: forward(x))
-    function.def_bprop(lambda x, out, dout: (backward(x, out, dout),))
-    result: Tensor = function(x)
+    result: Tensor = _with_rule(x, forward, backward)
     return result
 
 

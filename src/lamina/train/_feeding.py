@@ -11,6 +11,8 @@ from lamina.core.tensor import Tensor
 from lamina.errors import ArgumentError, DTypeError
 from lamina.numpy.random._shared import shared
 
+_DRAWS_PER_STEP = 2**36
+"""The stream has room for 2**28 steps of this many numbers."""
 _Epochs = Generator[Iterator[tuple[Any, ...]], None, None]
 
 
@@ -68,21 +70,21 @@ def epochs(dataset: Any, length: int, first_step: int, last_step: int) -> _Epoch
             yield islice(stream, start + length - max(start, first_step))
 
 
-def draw_key() -> int:
-    """A number from the shared generator, that names a run's random numbers."""
+def draw_origin() -> int:
+    """A place in the shared generator's stream, from which a run takes its random numbers."""
     return int(shared.integers(2**63, dtype=np.int64))
 
 
-def start_draws(key: int, step: int) -> None:
-    """Give the shared generator a stream that depends only on the run and the step."""
-    shared._stream.asnumpy()[:] = key + step, 0
+def start_draws(origin: int, step: int) -> None:
+    """Move the shared generator's counter to a place that depends only on the run and the step."""
+    shared._stream.asnumpy()[1] = (origin + step * _DRAWS_PER_STEP) % 2**64
 
 
 @contextmanager
 def keeping_draws() -> Iterator[None]:
     """Afterwards, the shared generator goes on from where it is now."""
-    stream = shared._stream.copy()
+    counter = shared._stream[1]
     try:
         yield
     finally:
-        shared._stream[...] = stream
+        shared._stream[1] = counter

@@ -79,7 +79,7 @@ class Model:
             raise ArgumentError("metrics need a loss_fn or an eval_network")
         self._eval_network, self._eval_indexes = eval_network, eval_indexes
         self._is_training = False
-        self._key: int | None = None
+        self._origin: int | None = None
 
     @property
     def train_network(self) -> Cell:
@@ -153,8 +153,8 @@ class Model:
         state.update(train_dataset=train_dataset, valid_dataset=valid_dataset)
         if is_data_parallel():
             broadcast_if_asked(self._train_network.get_parameters())
-        if self._key is None or first_step == 0:
-            self._key = _feeding.draw_key()
+        if self._origin is None or first_step == 0:
+            self._origin = _feeding.draw_origin()
         with ExitStack() as stack:
             stack.enter_context(_feeding.keeping_draws())
             listed = entered([*[ProgressBar()] * is_watched(), *state.list_callback], stack)
@@ -164,7 +164,7 @@ class Model:
             epochs = _feeding.epochs(train_dataset, length, first_step, epoch * length)
             stack.callback(epochs.close)
             for state.cur_epoch_num, batches in enumerate(epochs, first_step // length + 1):
-                self._train_epoch(batches, hooks, self._key)
+                self._train_epoch(batches, hooks, self._origin)
                 if valid_dataset is not None and state.cur_epoch_num in valid_frequency:
                     self._validate(valid_dataset, validation)
                 hooks("epoch_end")
@@ -195,7 +195,7 @@ class Model:
         network.set_train(is_training)
         self._is_training = is_training
 
-    def _train_epoch(self, batches: Iterator[tuple[Any, ...]], hooks: Hooks, key: int) -> None:
+    def _train_epoch(self, batches: Iterator[tuple[Any, ...]], hooks: Hooks, origin: int) -> None:
         state, network = hooks.run.original_args(), self._train_network
         manager = self._loss_scale_manager
         counts_overflows = manager is not None and manager.get_drop_overflow_update()
@@ -208,7 +208,7 @@ class Model:
             hooks("step_begin")
             if not (self._is_training and self._network.training):  # A callback has evaluated.
                 self._set_mode(network, True)
-            _feeding.start_draws(key, state["cur_step_num"])
+            _feeding.start_draws(origin, state["cur_step_num"])
             state["net_outputs"] = outputs = network(*batch)
             if manager is not None and counts_overflows:
                 manager.update_loss_scale(bool(outputs[1]))

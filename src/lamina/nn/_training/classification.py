@@ -194,7 +194,8 @@ class ConfusionMatrix(Metric):
 
     def update(self, *inputs: Any) -> None:
         predicted, actual = arrays_of(self, inputs, "predictions", "labels")
-        if predicted.shape != actual.shape:
+        has_scores = self.num_classes > 2 and predicted.shape[1:2] == (self.num_classes,)
+        if predicted.shape != actual.shape or (has_scores and predicted.dtype.kind == "f"):
             scores, actual = _scores_and_labels(self, inputs)
             predicted = scores.argmax(axis=1)
         elif predicted.dtype.kind == "f":

@@ -11,11 +11,13 @@ from lamina.errors import ArgumentError
 from lamina.nn._cell import Cell
 from lamina.nn._training.checks import number
 from lamina.nn._training.optimizer import Gradients, Optimizer, Params
-from lamina.transforms.control_flow import cond
 
 
 class SGD(Optimizer):
-    """Stochastic gradient descent. With `momentum`, the velocity starts at the first gradient."""
+    """Stochastic gradient descent. With `momentum`, the velocity starts at the first gradient.
+
+    One that is made without momentum never reads its state, the Parameter `momentum` included.
+    """
 
     def __init__(
         self,
@@ -35,19 +37,15 @@ class SGD(Optimizer):
                 f"nesterov cannot go with momentum {momentum} and dampening {dampening}",
                 "use a momentum above 0 and no dampening",
             )
-        self.nesterov = nesterov
+        self.nesterov, self._has_momentum = nesterov, bool(momentum > 0)
         self.accum = self.parameters.clone("accum", "zeros")
         self.stat = self.parameters.clone("stat", "ones")
 
     def construct(self, gradients: Gradients) -> bool:
         gradients, settings = self._prepared(gradients), [self._next_rate()]
-        # The momentum is a Parameter, and so can change. Without it, the state is left unread.
-        cond(
-            self.momentum > 0,
-            lambda: self._apply(self._with_momentum, gradients, settings, self.accum, self.stat),
-            lambda: self._apply(lambda w, g, rate: [w - rate * g], gradients, settings),
-        )
-        return True
+        if self._has_momentum:
+            return self._apply(self._with_momentum, gradients, settings, self.accum, self.stat)
+        return self._apply(lambda w, gradient, rate: [w - rate * gradient], gradients, settings)
 
     def _with_momentum(
         self, weight: Tensor, gradient: Tensor, rate: Tensor, velocity: Tensor, is_first: Tensor
