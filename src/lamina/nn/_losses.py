@@ -8,6 +8,7 @@ from lamina.nn._cell import Cell
 from lamina.numpy._arguments import as_type, check_option, widened
 from lamina.ops import _losses as functions
 from lamina.ops._checks import check_shape
+from lamina.ops._ctc import ctc_loss
 
 
 class LossBase(Cell):
@@ -277,3 +278,19 @@ class DiceLoss(LossBase):
         check_shape(y, x.shape, self.cls_name, "a label")
         coefficient = 2 * np.sum(x * y) / (np.sum(x * x) + np.sum(y * y) + self.smooth)
         return as_type(1 - coefficient, dtype, self.cls_name)
+
+
+class CTCLoss(LossBase):
+    """Connectionist temporal classification, for log-probabilities of shape (T, N, C)."""
+
+    def __init__(
+        self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False
+    ) -> None:
+        super().__init__(reduction)
+        self.blank, self.zero_infinity = blank, zero_infinity
+
+    def construct(
+        self, log_probs: Tensor, targets: Tensor, input_lengths: Any, target_lengths: Any
+    ) -> Tensor:
+        settings = self.blank, self.reduction, self.zero_infinity
+        return ctc_loss(log_probs, targets, input_lengths, target_lengths, *settings)[0]
