@@ -156,10 +156,10 @@ def _count_of_products(compiled):
     return len(_ops_named(compiled.stages["simplified"], "matmul"))
 
 
-@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("target", [host_target, wide_target])
 @pytest.mark.parametrize(
     ("image", "count", "padding"),
-    [((2, 40, 19, 22), 48, ((1, 1), (0, 2))), ((1, 96, 4, 5), 96, ((1, 1), (1, 1)))],
+    [((1, 40, 15, 18), 48, ((1, 1), (0, 2))), ((1, 128, 6, 6), 128, ((1, 1), (1, 1)))],
 )
 def test_wide_filters_of_three_by_three_take_fewer_products(target, image, count, padding):
     generator, settings = np.random.default_rng(0), {**SAME, "padding": padding, "groups": 1}

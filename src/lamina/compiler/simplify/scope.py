@@ -18,6 +18,8 @@ from lamina.source import Location
 
 # Folding may create a constant of this many elements, or one as large as its operands.
 _SMALL_CONSTANT = 256
+# A product may be larger still, as Winograd's filters are.
+_PRODUCT_GROWTH = 4
 
 
 class Scope(Emitter):
@@ -204,7 +206,8 @@ def _fold(emitter: Emitter, op: Op) -> Value | None:
     arrays = [array for array in map(constant_of, op.operands) if array is not None]
     if not arrays or len(arrays) < len(op.operands) or op.primitive is primitives.broadcast:
         return None
-    if op.result.type.size > max(_SMALL_CONSTANT, sum(array.size for array in arrays)):
+    growth = _PRODUCT_GROWTH if op.primitive is primitives.matmul else 1
+    if op.result.type.size > max(_SMALL_CONSTANT, growth * sum(array.size for array in arrays)):
         return None
     try:
         with np.errstate(all="ignore"):

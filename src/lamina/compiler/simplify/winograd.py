@@ -28,11 +28,13 @@ _LEAST_GAIN = 1.2
 
 
 class _Transforms(NamedTuple):
-    """Matrices from a side of a block to the points."""
+    """Matrices to the points: from a side of a block, and from a whole filter's taps."""
 
     image: Array
     filters: Array
     result: Array
+    filters_back: Array
+    result_back: Array
 
 
 @cache
@@ -45,7 +47,10 @@ def _transforms(side: int) -> _Transforms:
         return np.vstack([np.vander(points, count, increasing=True), np.eye(count)[-1]])
 
     image = np.vstack([np.pad(others, ((0, 0), (0, 1))), polynomial.polyfromroots(points)])
-    return _Transforms(image, powers(_TAPS) / np.array([*scales, 1])[:, None], powers(side))
+    taps = powers(_TAPS) / np.array([*scales, 1])[:, None]
+    filters, result = np.kron(taps, taps), powers(side)
+    matrices = image, filters, result, filters.T, result.T
+    return _Transforms(*(np.ascontiguousarray(each, dtypes.FLOAT32) for each in matrices))
 
 
 def block_side(geometry: Geometry, image: Value, count: int, is_constant: bool) -> int | None:
@@ -83,8 +88,7 @@ def _blocks(positions: Shape, side: int) -> Shape:
 
 def _applied(emitter: Emitter, matrix: Array, x: Value) -> Value:
     """The matrix times the last axis but one."""
-    left = emitter.emit(primitives.constant, value=np.ascontiguousarray(matrix, x.dtype))
-    return emitter.emit(primitives.matmul, left, x)
+    return emitter.emit(primitives.matmul, emitter.emit(primitives.constant, value=matrix), x)
 
 
 def _at_points(
@@ -104,13 +108,13 @@ def _at_points(
 def _filters_at_points(emitter: Emitter, filters: Value, side: int) -> Value:
     """From (out, in, 3, 3) to (points, points, 1, 1, in, out)."""
     matrix, (count, width, *_) = _transforms(side).filters, filters.shape
-    both, shape = np.kron(matrix, matrix), (len(matrix), len(matrix), 1, 1, width, count)
-    known = constant_of(filters)
-    if known is not None:
-        exact = both @ known.transpose(2, 3, 1, 0).reshape(_TAPS**2, -1)
-        return emitter.emit(primitives.constant, value=exact.astype(filters.dtype).reshape(shape))
-    taps = emitter.transpose(emitter.reshape(filters, (count, width, _TAPS**2)), (1, 2, 0))
-    return emitter.reshape(emitter.transpose(_applied(emitter, both, taps), (1, 0, 2)), shape)
+    shape = (side + 2, side + 2, 1, 1, width, count)
+    taps = emitter.reshape(filters, (count, width, _TAPS**2))
+    if constant_of(filters) is not None:  # In this form the product is folded, and quickly.
+        taps = emitter.reshape(emitter.transpose(taps, (2, 1, 0)), (_TAPS**2, width * count))
+        return emitter.reshape(_applied(emitter, matrix, taps), shape)
+    at_points = _applied(emitter, matrix, emitter.transpose(taps, (1, 2, 0)))
+    return emitter.reshape(emitter.transpose(at_points, (1, 0, 2)), shape)
 
 
 def convolve(
@@ -123,7 +127,7 @@ def convolve(
     x = _at_points(emitter, transforms.image, image, side, starts, blocks)
     x = emitter.emit(primitives.matmul, x, _filters_at_points(emitter, filters, side))
     for order in (2, 3, 4, 1, 0, 5), (0, 1, 4, 2, 3, 5):
-        x = _applied(emitter, transforms.result.T, emitter.transpose(x, order))
+        x = _applied(emitter, transforms.result_back, emitter.transpose(x, order))
     x = emitter.reshape(x, (batch, *(side * each for each in blocks), count))
     return emitter.take(x, [*map(range, (batch, *positions, count))])
 
@@ -141,5 +145,5 @@ def filter_gradient(
     right = emitter.reshape(right, (points, points, depth, count))
     x = emitter.emit(primitives.matmul, emitter.transpose(left, (0, 1, 3, 2)), right)
     x = emitter.transpose(emitter.reshape(x, (points**2, width, count)), (1, 0, 2))
-    x = _applied(emitter, np.kron(transforms.filters, transforms.filters).T, x)
+    x = _applied(emitter, transforms.filters_back, x)
     return emitter.reshape(emitter.transpose(x, (2, 0, 1)), (count, width, _TAPS, _TAPS))
