@@ -6,7 +6,12 @@ from typing import Annotated
 import typer
 
 from lamina._version import __version__
+from lamina.cli.compare import compare
+from lamina.cli.compile import compile
 from lamina.cli.demo import demo
+from lamina.cli.infer import infer
+from lamina.cli.run import run
+from lamina.cli.verify import verify
 from lamina.errors import LaminaError
 from lamina.settings import SettingError
 
@@ -22,6 +27,16 @@ _app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _app.command()(demo)
+# All that follows the script's name is the script's, even --help.
+_app.command(
+    context_settings={
+        "allow_extra_args": True,
+        "ignore_unknown_options": True,
+        "allow_interspersed_args": False,
+    }
+)(run)
+for _command in (infer, compile, verify, compare):
+    _app.command()(_command)
 
 
 def _print_version(is_wanted: bool) -> None:
@@ -45,4 +60,8 @@ def main() -> None:
         _app(prog_name="lamina")
     except (LaminaError, SettingError) as error:
         typer.echo(f"Error: {error}", err=True)
+        sys.exit(_BAD_INPUT)
+    except MemoryError as error:
+        problem = f"there is not enough memory: {error}".removesuffix(": ")
+        typer.echo(f"Error: {problem}\nFix: use smaller inputs, or a smaller model", err=True)
         sys.exit(_BAD_INPUT)

@@ -2,40 +2,25 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
-from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from lamina import primitives
 from lamina.errors import FileError
-from lamina.files import PathLike, reading, replacing
+from lamina.files import reading
 from lamina.formats.model import TENSOR_STAGES, LoadedModel, model_of
-from lamina.ir import Array, Family, Function, TensorType, dtypes
-from lamina.ir.printer import Printer, digest_of
+from lamina.ir import Array, Family, Function, TensorType
+from lamina.ir.stage_files import read_weights, restored, write
 from lamina.transforms.control_flow.performing import function_for_action
 
 if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
+__all__ = ["from_text", "read", "write"]
+
 _STAGES = (*TENSOR_STAGES, "groups", "planned")
-
-
-def write(function: Function, path: PathLike, stage: str) -> None:
-    """Write the text to `path`, and its weights, if it has any, into the same folder.
-
-    The weight file is named after its contents. So stages with equal weights share one, and a
-    text never meets the weights of another.
-    """
-    printer = Printer(function)
-    weight_file = _write_weights(printer.weights, Path(path).parent) if printer.weights else ""
-    text = printer.module({"lamina.stage": stage, "lamina.weights": weight_file})
-    with replacing(path) as partial:
-        partial.write_bytes(text.encode())
 
 
 def read(path: Path) -> LoadedModel:
@@ -74,7 +59,7 @@ def _function_and_stage(
     holder = "the weights that come with the text"
     if weights is None and "lamina.weights" in facts:
         holder = str(facts["lamina.weights"])
-        weights = _read_weights(_beside(path, holder))
+        weights = read_weights(_beside(path, holder))
 
     def weight(name: str, type: TensorType) -> Array:
         if weights is None:
@@ -82,7 +67,7 @@ def _function_and_stage(
             raise ValueError(f"the weight {name!r} is needed, but there is no weight file", fix)
         if name not in weights:
             raise ValueError(f"the weight {name!r} is missing from {holder}", "write both again")
-        array = _restored(weights[name], type)
+        array = restored(weights[name], type)
         if (found := TensorType(array.shape, array.dtype)) != type:
             raise ValueError(f"the weight {name!r} must be {type}, but is {found} in {holder}")
         return array
@@ -118,52 +103,3 @@ def _beside(path: Path, name: str) -> Path:
             "put the weights beside it, and give lamina.weights their file's name",
         )
     return path.parent / name
-
-
-def _stored(array: Array) -> Array:
-    """safetensors lacks complex128, so that is kept as pairs of float64."""
-    array = np.ascontiguousarray(array)
-    return array[..., None].view(np.float64) if array.dtype == dtypes.COMPLEX128 else array
-
-
-def _restored(array: Array, type: TensorType) -> Array:
-    as_pairs = ((*type.shape, 2), dtypes.FLOAT64)
-    is_pairs = type.dtype == dtypes.COMPLEX128 and (array.shape, array.dtype) == as_pairs
-    return array.view(np.complex128)[..., 0] if is_pairs else array
-
-
-def _file_name(weights: Mapping[str, Array]) -> str:
-    contents = sorted((name, digest_of(array)) for name, array in weights.items())
-    return f"weights-{hashlib.sha256(repr(contents).encode()).hexdigest()[:16]}.safetensors"
-
-
-def _write_weights(weights: Mapping[str, Array], folder: Path) -> str:
-    from safetensors import SafetensorError
-    from safetensors.numpy import save_file
-
-    stored = {name: _stored(array) for name, array in weights.items()}
-    path = folder / _file_name(stored)
-    with suppress(FileError):
-        if _file_name(_read_weights(path)) == path.name:
-            return path.name
-    with replacing(path) as partial:
-        try:
-            save_file(stored, partial)
-        except SafetensorError as error:
-            raise FileError(path, f"cannot be written: {error}") from None
-    return path.name
-
-
-def _read_weights(path: Path) -> dict[str, Array]:
-    from safetensors import SafetensorError
-    from safetensors.numpy import load_file
-
-    with reading(path):
-        if not path.is_file():
-            raise FileError(
-                path, "is missing", "keep the weight file beside the text that names it"
-            )
-        try:
-            return load_file(path)
-        except (SafetensorError, TypeError, ValueError, AttributeError) as error:
-            raise FileError(path, f"is damaged: {error}", "write the stage again") from None

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lamina import primitives
+from lamina.compiler.origins import note_loaded
 from lamina.core.dispatch import Raw, bind_all, concrete, type_of
 from lamina.core.promotion import to_raw
 from lamina.core.tensor import Tensor, wrap
@@ -71,6 +72,13 @@ class LoadedModel:
         outputs = tuple(map(wrap, results))
         return outputs[0] if len(outputs) == 1 else outputs
 
+    def _staged(
+        self, inputs: Sequence[Any], named: Mapping[str, Any]
+    ) -> tuple[Function, list[Array], str | None]:
+        """For `verify`: the function, its arguments, and the stage if it cannot be compiled."""
+        late_stage = None if self._stage in TENSOR_STAGES else self._stage
+        return *staged(self, inputs, named), late_stage
+
 
 def model_of(path: Path, function: Function, stage: str = "graph") -> LoadedModel:
     """The model of a function whose shapes are all fixed."""
@@ -82,6 +90,11 @@ def model_of(path: Path, function: Function, stage: str = "graph") -> LoadedMode
 def stage_of(model: LoadedModel) -> str:
     """The compiler stage that the model's function is at."""
     return model._stage
+
+
+def path_of(model: LoadedModel) -> Path:
+    """The file that the model was read from."""
+    return model._path
 
 
 def ports_of(model: LoadedModel) -> tuple[Port, ...]:
@@ -133,6 +146,34 @@ def _checked(path: Path, port: Port, value: Any, lengths: dict[str, int]) -> Raw
     return raw
 
 
+def staged(
+    model: LoadedModel, inputs: Sequence[Any], named: Mapping[str, Any] | None = None
+) -> tuple[Function, list[Array]]:
+    """The model's function for these inputs, and copies of them that it may update."""
+    raws = arranged_inputs(model, inputs, named or {})
+    arrays = [np.array(concrete(raw, f"running {model._path}"), order="C") for raw in raws]
+    return function_for(model, arrays), arrays
+
+
+def fixed_function(model: LoadedModel) -> Function:
+    """The function of a model in which no input decides a shape."""
+    types = []
+    for port in model._ports:
+        lengths = tuple(length for length in port.shape or () if isinstance(length, int))
+        if lengths != port.shape:
+            raise _open_shape(model, f"the shape of {port.name!r} open: {port.shape or 'any'}")
+        types.append(TensorType(lengths, port.dtype))
+    try:
+        return model._build(types, {})
+    except ValuesNeededError as needed:
+        name = model.input_names[needed.positions[0]]
+        raise _open_shape(model, f"a shape to the numbers in {name!r}") from None
+
+
+def _open_shape(model: LoadedModel, what: str) -> ShapeError:
+    return ShapeError(f"{model._path} leaves {what}", "give sample inputs with --input IN.npz")
+
+
 def function_for(model: LoadedModel, raws: Sequence[Raw]) -> Function:
     """The model's IR, specialised to these inputs."""
     types = tuple(map(type_of, raws))
@@ -145,6 +186,7 @@ def function_for(model: LoadedModel, raws: Sequence[Raw]) -> Function:
         try:
             if key not in model._functions:
                 model._functions[key] = model._build(types, values)
+                note_loaded(model._functions[key])
             return model._functions[key]
         except ValuesNeededError as needed:
             if model._decisive.issuperset(needed.positions):

@@ -1,14 +1,17 @@
 """`compile`: a program for one set of arguments, with every stage open to view."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from lamina.core import context
 from lamina.errors import ArgumentError, presented
+from lamina.files import PathLike
 from lamina.ir import Function, interpreter
 from lamina.transforms.jit.dispatcher import Dispatcher, Invoke
 from lamina.transforms.jit.function import check_callable, check_target
+from lamina.transforms.jit.inputs import array_of, holders_for
 from lamina.transforms.jit.script import MISS
 from lamina.transforms.jit.specialisation import Specialisation
 from lamina.transforms.staging import is_staging
@@ -20,11 +23,23 @@ class Program:
     If a global or attribute that it read changes, it is compiled again, stages and all.
     """
 
-    def __init__(self, dispatcher: Dispatcher, args: tuple[Any, ...], kwargs: dict[str, Any]):
-        self._dispatcher = dispatcher
-        self.__wrapped__ = dispatcher.function
-        self._current: Specialisation = dispatcher.find(args, kwargs, lambda made: made)
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        target: str | None,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+    ) -> None:
+        self._dispatcher = Dispatcher(function, target)
+        self._target = target or context.target_name()
+        self.__wrapped__ = function
+        self._adopt(self._dispatcher.find(args, kwargs, lambda made: made), args, kwargs)
         self._current.runner.compiled()
+
+    def _adopt(self, made: Specialisation, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        holders: Sequence[Any] = holders_for(made, args, kwargs) or ()
+        self._current = made
+        self._hidden = {at: x for at, x in enumerate(holders) if not made.sources[at].is_argument}
 
     @property
     def stages(self) -> dict[str, "Stage"]:
@@ -35,6 +50,25 @@ class Program:
     def code(self) -> str:
         """The target code, as text."""
         return self._current.runner.compiled().executable.code
+
+    @presented
+    def dump(self, folder: PathLike) -> None:
+        """Write each stage as MLIR, the weights, the target code and `index.html` into a folder.
+
+        The files take the tensor arguments, and any Parameter that the program updates. Other
+        Parameters and Python floats are written as constants, with the values that they have now.
+        """
+        from lamina.compiler.dump import dump_program
+        from lamina.targets import find_target
+
+        graph, sources = self._current.runner.function, self._current.sources
+        fixed = {at: array_of(x) for at, x in self._hidden.items() if at not in graph.updates}
+        names = [source.name for source in sources]
+        names = [
+            name if names.count(name) == 1 else f"{name}#{at}" for at, name in enumerate(names)
+        ]
+        named = replace(graph, input_names=tuple(names))
+        dump_program(named, find_target(self._target), folder, fixed=fixed)
 
     @presented
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -55,8 +89,8 @@ class Program:
 
         def remember(specialisation: Specialisation) -> Any:
             result = invoke(specialisation)
-            if result is not MISS:
-                self._current = specialisation
+            if result is not MISS and specialisation is not self._current:
+                self._adopt(specialisation, args, kwargs)
             return result
 
         return self._dispatcher.find(args, kwargs, remember)
@@ -98,4 +132,4 @@ def compile(
     """Compile a function or Cell for these arguments, without running it."""
     check_callable(function, "compile")
     check_target(target)
-    return Program(Dispatcher(function, target), args, kwargs)
+    return Program(function, target, args, kwargs)

@@ -1,0 +1,65 @@
+"""Writes a program's stages, its target code and a page that shows them."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from lamina import primitives
+from lamina.compiler.copying import copy_argument, copy_op
+from lamina.compiler.page import render_page
+from lamina.compiler.pipeline import compile_for
+from lamina.compiler.target import Target
+from lamina.compiler.verification.naming import name_after_ops, private_copy
+from lamina.files import PathLike, replacing
+from lamina.ir import Array, Function, Region, Value, stage_files
+
+_CODE_SUFFIXES = {"cpu": ".ll"}
+
+
+def dump_program(
+    graph: Function,
+    target: Target,
+    folder: PathLike,
+    *,
+    fixed: Mapping[int, Array] | None = None,
+    model_file: Path | None = None,
+) -> list[Path]:
+    """The files written, apart from weights. The arguments in `fixed` become constants."""
+    graph = private_copy(graph)
+    name_after_ops(graph)
+    compiled = compile_for(graph, target)
+    stages = {name: _bound(stage, fixed or {}) for name, stage in compiled.stages.items()}
+    paths = []
+    for number, (name, stage) in enumerate(stages.items()):
+        paths.append(Path(folder, f"{number:02}-{name}.mlir"))
+        stage_files.write(stage, paths[-1], name)
+    title = model_file.name if model_file else graph.name
+    texts = {
+        f"{len(stages):02}-{target.name}{_CODE_SUFFIXES[target.name]}": compiled.executable.code,
+        "index.html": render_page(stages, title, target.name, model_file),
+    }
+    for name, text in texts.items():
+        paths.append(Path(folder, name))
+        with replacing(paths[-1]) as partial:
+            partial.write_text(text, "utf-8", "backslashreplace")
+    return paths
+
+
+def _bound(function: Function, fixed: Mapping[int, Array]) -> Function:
+    if not fixed:
+        return function
+    region, names = Region(), function.names_of_inputs()
+    new: dict[Value, Value] = {}
+    for at, argument in enumerate(function.body.arguments):
+        if at in fixed:
+            new[argument] = region.append(primitives.constant, [], {"value": fixed[at]}).result
+            new[argument].name = names[at]
+        else:
+            new[argument] = copy_argument(region, argument)
+    for op in function.body.ops:
+        made = copy_op(region, op, [new[operand] for operand in op.operands])
+        new.update(zip(op.results, made.results, strict=True))
+    region.results = [new[result] for result in function.body.results]
+    kept = [at for at in range(len(names)) if at not in fixed]
+    updates, input_names = map(kept.index, function.updates), (names[at] for at in kept)
+    return replace(function, body=region, updates=tuple(updates), input_names=tuple(input_names))
