@@ -84,8 +84,8 @@ class _Watcher(Callback):
             raise ArgumentError(
                 f"{self.monitor} has shape {np.shape(figure)}, and is not one number"
             )
-        figure = np.asarray(figure, np.float64).reshape(())
-        return float(all_reduce(figure)) / get_group_size() if is_data_parallel() else float(figure)
+        mine = np.asarray(figure, np.float64).reshape(())
+        return float(all_reduce(mine)) / get_group_size() if is_data_parallel() else float(mine)
 
 
 class EarlyStopping(_Watcher):

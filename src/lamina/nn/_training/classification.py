@@ -73,7 +73,7 @@ class Accuracy(Mean):
 
     def update(self, *inputs: Any) -> None:
         if self._type == "multilabel":
-            is_right = np.equal(*_label_sets(self, inputs)).all(axis=1)
+            is_right = np.asarray(np.equal(*_label_sets(self, inputs)).all(axis=1))
         else:
             scores, labels = _scores_and_labels(self, inputs)
             is_right = scores.argmax(axis=1) == labels

@@ -28,8 +28,8 @@ def as_rate(rate: Any, name: str) -> Parameter | Cell:
     """A number as a Parameter called `name`; anything that changes with the step as a Cell."""
     if isinstance(rate, Cell):
         return rate
-    is_array = isinstance(rate, Tensor | numpy.ndarray)
-    if isinstance(rate, str) or not isinstance(rate, Iterable) or (is_array and not rate.shape):
+    is_array, is_0d = isinstance(rate, Tensor | numpy.ndarray), getattr(rate, "shape", None) == ()
+    if is_0d or isinstance(rate, str) or not isinstance(rate, Iterable):
         return Parameter(numpy.float32(number(rate, "learning_rate")), name)
     rates = numpy.asarray(rate if is_array else list(rate), numpy.float32)
     if rates.ndim != 1 or not rates.size or not numpy.isfinite(rates).all():

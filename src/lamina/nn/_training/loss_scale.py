@@ -75,8 +75,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         super().__init__(network, optimizer)
         self.base = scalar(1)
         self.is_distributed = self.reducer_flag
-        self.loss_scaling_manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
-        manager = self.loss_scaling_manager
+        manager: Any = scale_sense if isinstance(scale_sense, Cell) else None
+        self.loss_scaling_manager = manager
         scale = scale_sense if manager is None else scalar(manager.get_loss_scale())
         if not isinstance(scale, Tensor) or scale.shape not in ((), (1,)):
             raise DTypeError(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy
 
 from lamina import numpy as np
+from lamina.core.dispatch import state
 from lamina.core.parameter import Parameter, ParameterTuple
 from lamina.core.tensor import Tensor, as_tensor
 from lamina.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
@@ -227,18 +228,20 @@ class Optimizer(Cell):
         columns = zip(*map(self._for_each, settings), strict=True)
         stores = zip(self.parameters, *states, strict=True)
         for stored, gradient, own in zip(stores, gradients, columns, strict=True):
-            weight, *state = map(widened, stored)
-            for parameter, new in zip(stored, rule(weight, gradient, *own, *state), strict=True):
+            weight, *kept = map(widened, stored)
+            for parameter, new in zip(stored, rule(weight, gradient, *own, *kept), strict=True):
                 parameter.set_data(new)
         return True
 
 
-def explain_last_rate(error: OutOfRangeError, optimizer: Cell) -> None:
+def explain_last_rate(error: OutOfRangeError, optimizer: Optimizer) -> None:
     """Reword the error, if the optimizer has come to the end of a list of rates."""
+    if state.trace is not None or not isinstance(optimizer, Optimizer):
+        return
     for _, cell in optimizer.cells_and_names():
         if not (isinstance(cell, StoredRate) and cell.learning_rate.ndim):
             continue
         steps = len(cell.learning_rate)
-        if error.problem == out_of_range(steps, steps).problem:
+        if optimizer.global_step >= steps and error.problem == out_of_range(steps, steps).problem:
             error.problem = f"the list of learning rates has ended, after {steps} steps"
             error.fix = "give a rate for each step: epochs times batches"

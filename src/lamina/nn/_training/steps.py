@@ -120,7 +120,7 @@ class TrainOneStepCell(Cell):
         try:
             return Cell.__call__(self, *args, **kwargs)
         except OutOfRangeError as error:
-            explain_last_rate(error, self)
+            explain_last_rate(error, self.optimizer)
             raise
 
     def _loss_and_gradients(self, inputs: Sequence[Any], scale: Any) -> tuple[Any, Gradients]:
