@@ -13,6 +13,9 @@ from lamina.formats.model import arranged_inputs, function_for
 from lamina.ir import interpreter
 from lamina.ir.verifier import verify
 
+FEWEST_RIGHT = 1950
+"""Of the 2228 cases in onnx 1.24."""
+
 
 @cache
 def all_cases():

@@ -19,7 +19,7 @@ from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.formats.onnx.operators.constants import stored
 from lamina.formats.onnx.parsing import Parser
 from lamina.formats.onnx.tensors import TensorReader
-from lamina.formats.onnx.tracing import Budget, ImportTrace, Narrow, current
+from lamina.formats.onnx.tracing import Budget, ImportTrace, Narrow, current, held
 from lamina.ir import Array, DType, Function, TensorType
 from lamina.source import Location
 
@@ -77,7 +77,7 @@ class Builder:
             names[name] = wrap(read(value)) if isinstance(value, Tensor) else value
             # In a loop or a function one name stands for many tensors.
             if graph is self._graph and isinstance(value, Tensor | Narrow):
-                made = current().value_of(read(value.tensor if type(value) is Narrow else value))
+                made = current().value_of(read(held(value)))
                 made.name = made.name or name
 
         for name, value in zip(graph.inputs, inputs, strict=True):

@@ -42,7 +42,7 @@ def _operator(domain: str, name: str, opset: int) -> _Operator | None:
     known = schema.attributes
     return _Operator(
         schema,
-        {key: int(each.type) for key, each in known.items()},
+        {key: each.type.value for key, each in known.items()},
         frozenset(key for key, each in known.items() if each.required),
         {key: each.default_value for key, each in known.items() if each.default_value.type},
     )
@@ -277,7 +277,7 @@ def _check_schema(node: Node, given: _Attributes, known: _Operator) -> None:
         if name not in known.types:
             raise ModelError(f"{node.label} has the attribute {name!r}, which its opset lacks")
         if attribute.type != known.types[name]:
-            needed = AttributeProto.AttributeType.Name(known.types[name])  # type: ignore[arg-type]
+            needed = AttributeProto.AttributeType.Name(known.types[name])
             raise ModelError(f"the attribute {name!r} of {node.label} must be of type {needed}")
 
 

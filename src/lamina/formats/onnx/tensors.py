@@ -15,6 +15,7 @@ from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.ir import Array, DType, Shape, dtypes
 
 _PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}
+_LISTED = {dtypes.FLOAT32: "float_data", dtypes.FLOAT64: "double_data", dtypes.INT64: "int64_data"}
 
 
 def text(field: str | bytes) -> str:
@@ -54,6 +55,13 @@ def _stored_bytes(shape: Shape, dtype: DType) -> int:
     return -(-math.prod(shape) * bits // 8)
 
 
+def _inline(tensor: TensorProto, shape: Shape, dtype: DType) -> Array:
+    if dtype not in _LISTED or tensor.HasField("raw_data") or tensor.HasField("segment"):
+        return onnx.numpy_helper.to_array(tensor)
+    # `to_array` would copy a list of numbers twice.
+    return np.asarray(getattr(tensor, _LISTED[dtype]), dtype).reshape(shape)
+
+
 class TensorReader:
     """Decodes the tensors of one model, in memory that is in proportion to its files."""
 
@@ -71,7 +79,7 @@ class TensorReader:
                 array = self._external(tensor, name, shape, dtype)
             else:
                 self._spend(name, shape, dtype)
-                array = onnx.numpy_helper.to_array(tensor)
+                array = _inline(tensor, shape, dtype)
         except ModelError:
             raise
         except (ValueError, TypeError) as error:

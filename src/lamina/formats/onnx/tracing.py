@@ -35,6 +35,11 @@ class Narrow(NamedTuple):
     dtype: DType
 
 
+def held(value: Tensor | Narrow) -> Tensor:
+    """The tensor that holds a value's numbers."""
+    return value.tensor if isinstance(value, Narrow) else value
+
+
 class Budget:
     """What is left of the limits while one function is built."""
 

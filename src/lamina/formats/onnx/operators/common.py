@@ -57,7 +57,7 @@ def counting(size: int) -> Tensor:
     return apply(primitives.iota, size=size, dtype=dtypes.INT64)
 
 
-def padded(x: Tensor, widths: Sequence[tuple[int, int]], value: float = 0) -> Tensor:
+def padded(x: Tensor, widths: Sequence[tuple[int, int]], value: Tensor | float = 0) -> Tensor:
     """`value` added before and after the last axes."""
     if not any(map(any, widths)):
         return x

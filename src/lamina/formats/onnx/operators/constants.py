@@ -9,7 +9,7 @@ from lamina.core.tensor import Tensor
 from lamina.formats.onnx.converters import Floats, Ints, operator
 from lamina.formats.onnx.operators.common import converted, counting, require, shaped, widened
 from lamina.formats.onnx.tensors import element_dtype
-from lamina.formats.onnx.tracing import Narrow, constant, numbers_of
+from lamina.formats.onnx.tracing import Narrow, constant, held, numbers_of
 from lamina.ir import Array, dtypes
 
 
@@ -31,9 +31,14 @@ def _constant(
     value_int: int | None = None,
     value_ints: Ints | None = None,
 ) -> Tensor | Narrow:
-    forms = [(value, None), (sparse_value, None), (value_float, dtypes.FLOAT32)]
-    forms += [(value_floats, dtypes.FLOAT32), (value_int, dtypes.INT64), (value_ints, dtypes.INT64)]
-    given = [numpy.asarray(each, dtype) for each, dtype in forms if each is not None]
+    forms = {
+        None: (value, sparse_value),
+        dtypes.FLOAT32: (value_float, value_floats),
+        dtypes.INT64: (value_int, value_ints),
+    }
+    given = [
+        numpy.asarray(each, dtype) for dtype in forms for each in forms[dtype] if each is not None
+    ]
     require(len(given) == 1, "it needs exactly one value")
     return stored(given[0])
 
@@ -47,7 +52,7 @@ def _constant_of_shape(shape: Ints, *, value: Array | None = None) -> Tensor:
 
 @operator("Shape")
 def _shape(x: Tensor | Narrow, *, start: int = 0, end: int | None = None) -> Tensor:
-    return constant((x.tensor if isinstance(x, Narrow) else x).shape[start:end], dtypes.INT64)
+    return constant(held(x).shape[start:end], dtypes.INT64)
 
 
 @operator("Size")

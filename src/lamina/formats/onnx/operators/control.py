@@ -194,9 +194,11 @@ def _check_trips(count: int) -> None:
 def _unrolled(trip: Body, bound: int, flag: Tensor, state: Sequence[Any]) -> list[Any]:
     rows: list[Sequence[Any]] = []
     while len(rows) < bound and numbers_of(flag):
-        _check_trips(len(rows) + 1)
-        flag, *results = trip(constant(len(rows)), constant(True), *state)
+        given = constant(True)
+        flag, *results = trip(constant(len(rows)), given, *state)
         rows.append(results[len(state) :])
+        # A body that only hands its condition on will take every trip.
+        _check_trips(bound if read(flag) is read(given) else len(rows))
         state = results[: len(state)]
     if rows:
         return [*state, *map(np.stack, zip(*rows, strict=True))]

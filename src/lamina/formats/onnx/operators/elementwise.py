@@ -1,5 +1,6 @@
 """Arithmetic, logic, activations and casts."""
 
+import math
 from collections.abc import Callable
 from functools import reduce
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from lamina.core.tensor import Tensor, apply
 from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import converted, require, shaped, widened
 from lamina.formats.onnx.tensors import element_dtype
-from lamina.formats.onnx.tracing import Narrow, numbers_if_constant
+from lamina.formats.onnx.tracing import Narrow, held, numbers_if_constant
 from lamina.ir import Primitive, dtypes
 from lamina.ops import _activations as activations
 
@@ -143,7 +144,12 @@ def _leaky_relu(x: Tensor, *, alpha: float) -> Tensor:
 
 @operator("Gelu")
 def _gelu(x: Tensor, *, approximate: Literal["none", "tanh"]) -> Tensor:
-    return activations.gelu(x, approximate)
+    if approximate == "none":
+        return activations.gelu(x)
+    # (1 + tanh(u)) / 2 is sigmoid(2 u), which does not cancel in the negative tail.
+    wide = widened(x)
+    doubled = math.sqrt(8 / math.pi) * (wide + 0.044715 * wide**3)
+    return converted(wide * activations.sigmoid(doubled), x.dtype)
 
 
 @operator("Dropout")
@@ -167,14 +173,14 @@ _RoundMode = Literal["up", "down", "nearest"]
 def _cast(
     x: Tensor | Narrow, *, to: int, saturate: bool = True, round_mode: _RoundMode = "up"
 ) -> Tensor:
-    return converted(x.tensor if isinstance(x, Narrow) else x, element_dtype(to))
+    return converted(held(x), element_dtype(to))
 
 
 @operator("CastLike")
 def _cast_like(
     x: Tensor | Narrow, like: Tensor, *, saturate: bool = True, round_mode: _RoundMode = "up"
 ) -> Tensor:
-    return converted(x.tensor if isinstance(x, Narrow) else x, like.dtype)
+    return converted(held(x), like.dtype)
 
 
 @operator("BitCast")

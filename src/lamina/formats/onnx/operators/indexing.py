@@ -22,6 +22,7 @@ from lamina.formats.onnx.operators.common import (
 from lamina.formats.onnx.operators.control import scanned
 from lamina.formats.onnx.tracing import constant, numbers_if_constant
 from lamina.ir import Shape, dtypes
+from lamina.numpy._ufuncs import choose_by
 
 _Reduction = Literal["none", "add", "mul", "max", "min", "mean"]
 _COMBINE = {"mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -143,7 +144,7 @@ def _one_hot(indices: Tensor, depth: float, values: Tensor, *, axis: int) -> Ten
     axis, size = axis_of(axis, indices.ndim + 1), int(depth)
     wanted = np.expand_dims(converted(indices, dtypes.INT64), axis)
     wanted = np.where(wanted < 0, wanted + size, wanted)
-    return np.where(wanted == along(counting(size), axis, wanted.ndim), values[1], values[0])
+    return choose_by(wanted == along(counting(size), axis, wanted.ndim), values[1], values[0])
 
 
 @operator("ReverseSequence")

@@ -10,15 +10,11 @@ from lamina.formats.onnx.converters import Ints, operator
 from lamina.formats.onnx.operators.common import along, axis_of, converted, part, require, shaped
 from lamina.formats.onnx.operators.windows import AutoPad, convolve, with_bias
 from lamina.formats.onnx.tensors import element_dtype, stored_dtype
-from lamina.formats.onnx.tracing import Narrow, numbers_if_constant
+from lamina.formats.onnx.tracing import Narrow, held, numbers_if_constant
 from lamina.ir import DType, dtypes
 
 # float32 adds up this many products of two differences of bytes exactly.
 _EXACT_FLOAT32_TERMS = 2**24 // 255**2
-
-
-def _held(x: Tensor | Narrow) -> Tensor:
-    return x.tensor if isinstance(x, Narrow) else x
 
 
 def _spread(setting: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tensor:
@@ -36,8 +32,8 @@ def _spread(setting: Tensor, x: Tensor, axis: int, block_size: int = 0) -> Tenso
 
 
 def _unless_zero(zero: Tensor | Narrow | None) -> Tensor | None:
-    known = None if zero is None else numbers_if_constant(_held(zero))
-    return None if zero is None or (known is not None and not known.any()) else _held(zero)
+    known = None if zero is None else numbers_if_constant(held(zero))
+    return None if zero is None or (known is not None and not known.any()) else held(zero)
 
 
 def _centred(x: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
@@ -51,7 +47,7 @@ def _rounded(x: Tensor, zero: Tensor | None, dtype: DType) -> Tensor:
     whole = whole if zero is None else whole + converted(zero, whole.dtype)
     if dtype in dtypes.ALL:
         return converted(whole, dtype)  # A conversion saturates.
-    limits = ml_dtypes.iinfo(dtype)
+    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
     return converted(np.clip(whole, int(limits.min), int(limits.max)), dtypes.INT8)
 
 
@@ -88,7 +84,7 @@ def _dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Tensor:
-    codes, factor, shift = _held(x), _held(scale), _unless_zero(zero)
+    codes, factor, shift = held(x), held(scale), _unless_zero(zero)
     shift = None if shift is None else _spread(shift, codes, axis, block_size)
     result = _centred(codes, shift, dtypes.FLOAT32) * _spread(factor, codes, axis, block_size)
     return converted(result, element_dtype(output_dtype) if output_dtype else factor.dtype)

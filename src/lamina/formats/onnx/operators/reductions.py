@@ -25,6 +25,7 @@ from lamina.formats.onnx.operators.elementwise import divide
 from lamina.formats.onnx.operators.indexing import lanes
 from lamina.formats.onnx.tracing import current
 from lamina.ir import DType, Primitive, Shape, dtypes
+from lamina.numpy._ufuncs import choose_by
 from lamina.ops import _activations as activations
 from lamina.transforms.staging import Staged
 
@@ -134,7 +135,7 @@ def _log_of_sum(terms: Tensor, axes: Shape, keepdims: bool) -> Tensor:
     is_one = terms == 1
     ones = _sum(converted(is_one, terms.dtype), axes, keepdims)
     rest = _sum(np.where(is_one, terms - 1, terms), axes, keepdims)
-    return np.where(ones > 0, np.log1p(rest + (ones - 1)), np.log(rest))
+    return choose_by(ones > 0, np.log1p(rest + (ones - 1)), np.log(rest))
 
 
 @operator("Log")

@@ -1,6 +1,7 @@
 """Resize, one axis at a time, with positions and weights worked out while the model is built."""
 
 import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 import numpy
@@ -23,7 +24,7 @@ _Transformation = Literal[
     "tf_half_pixel_for_nn",
     "tf_crop_and_resize",
 ]
-_ROUNDINGS = {
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda x: numpy.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: numpy.floor(x + 0.5),
     "floor": numpy.floor,
@@ -44,7 +45,7 @@ class _Axis(NamedTuple):
         """Where each new element lies among the old."""
         old, new, scale, start, end = self
         reserve(new, 4)
-        at = numpy.arange(new, dtype=dtype)
+        at: Array = numpy.arange(new, dtype=dtype)
         match transformation:
             case "asymmetric":
                 return at / scale

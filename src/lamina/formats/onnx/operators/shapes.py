@@ -20,6 +20,7 @@ from lamina.formats.onnx.operators.common import (
     shaped,
 )
 from lamina.formats.onnx.tracing import constant, reserve
+from lamina.numpy._ufuncs import choose_by
 
 
 @operator("Reshape")
@@ -166,4 +167,4 @@ def _trilu(x: Tensor, k: Tensor | None = None, *, upper: bool) -> Tensor:
     require(x.ndim >= 2, f"it needs matrices, got shape {x.shape}")
     diagonal = counting(x.shape[-1]) - counting(x.shape[-2])[:, None]
     offset = 0 if k is None else shaped(k, ())
-    return np.where(diagonal >= offset if upper else diagonal <= offset, x, np.zeros((), x.dtype))
+    return choose_by(diagonal >= offset if upper else diagonal <= offset, x, np.zeros((), x.dtype))
