@@ -18,7 +18,7 @@ from lamina.ops._random import dropped
 
 
 def _score_bias(name: str, what: str, value: Any, shapes: dict[Shape, Shape]) -> Tensor:
-    """A mask as numbers to add. `shapes` maps each shape that it may have to one that broadcasts."""
+    """A mask as numbers to add. `shapes` maps each shape it may have to one that broadcasts."""
     mask = as_tensor(value, name)
     if mask.shape not in shapes:
         needed = " or ".join(map(str, shapes))

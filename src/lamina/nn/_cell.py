@@ -56,7 +56,7 @@ class Cell:
     """By path, the names that the members of a ParameterTuple had when it was assigned."""
     _flags: tuple[str, ...] = ()
     _is_wrapped = False
-    """Whether any of the four below was ever set. A plain call then reads, and guards, only this."""
+    """Whether one of the four below was ever set, so that a plain call guards only this."""
     _float_type: Any = None
     _pre_hooks: tuple[HookHandle, ...] = ()
     _post_hooks: tuple[HookHandle, ...] = ()
@@ -241,7 +241,7 @@ class Cell:
         return self
 
     def to_float(self, dst_type: Any) -> Self:
-        """Cast the float inputs of this Cell, and of all below, to a dtype. Parameters keep theirs."""
+        """Cast the float inputs of this Cell and of all below. Parameters keep their dtype."""
         dtype = as_dtype(dst_type)
         check_option("to_float", "dst_type", dtype.name, [x.name for x in _FLOAT_FLAGS.values()])
         flag = next(name for name, each in _FLOAT_FLAGS.items() if each == dtype)
@@ -295,7 +295,7 @@ class Cell:
         return HookHandle(self, "_post_hooks", hook_fn)
 
     def register_backward_hook(self, hook_fn: Hook) -> HookHandle:
-        """In eager mode, call `hook_fn(cell, grad_input, grad_output)`. It may replace the first."""
+        """Eagerly, call `hook_fn(cell, grad_input, grad_output)`. It may replace grad_input."""
         return HookHandle(self, "_backward_hooks", hook_fn)
 
     def extend_repr(self) -> str:

@@ -15,7 +15,7 @@ from lamina.ops._resizing import interpolate
 
 
 class Pad(Cell):
-    """Pads each axis, first to last, by a pair (before, after): "CONSTANT" with zeros, or mirrored."""
+    """Pads each axis, first to last, by a pair (before, after): with zeros, or mirrored."""
 
     def __init__(self, paddings: Any, mode: str = "CONSTANT") -> None:
         super().__init__()

@@ -22,7 +22,6 @@ from lamina.ops._pooling import adaptive_pool
 
 _RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 _MODES = ("nearest", "nearest-exact", "area", *_RANKS)
-_CUBIC_SLOPE = -0.75
 # A product with the whole matrix of weights costs an axis's length for each output, where gathers
 # cost 2 or 4 taps. But it needs no indices, and its gradient is a product too, not a scatter.
 _LONGEST_AXIS_BY_PRODUCT = 256
@@ -51,14 +50,23 @@ def _nearest(x: Tensor, axis: int, sources: Array, coordinates: str) -> Tensor:
     return np.take(x, places, axis)
 
 
-def _taps(sources: Array, length: int, is_cubic: bool) -> tuple[Array, Array]:
+def _cubic_weights(gap: Array, is_inside: Array, coordinates: str) -> Array:
+    """Keys's kernel, as MindSpore has it.
+
+    For half-pixel centres its slope is -0.5, and taps outside the input are left out. Otherwise
+    the slope is -0.75, and they repeat the edge.
+    """
+    a = -0.5 if coordinates == "half_pixel" else -0.75
+    inner, outer = ((a + 2) * gap - (a + 3)) * gap**2 + 1, a * (gap - 1) * (gap - 2) ** 2
+    weights = numpy.where(gap <= 1, inner, outer) * (is_inside | (coordinates != "half_pixel"))
+    return numpy.asarray(weights / weights.sum(1, keepdims=True))
+
+
+def _taps(sources: Array, length: int, is_cubic: bool, coordinates: str) -> tuple[Array, Array]:
     """The inputs that each output reads and their weights, both of shape (outputs, taps)."""
     places = numpy.floor(sources)[:, None] + (numpy.arange(-1, 3) if is_cubic else numpy.arange(2))
-    gap, a = abs(places - sources[:, None]), _CUBIC_SLOPE
-    weights = 1 - gap
-    if is_cubic:  # Keys's kernel.
-        inner, outer = ((a + 2) * gap - (a + 3)) * gap**2 + 1, a * (gap - 1) * (gap - 2) ** 2
-        weights = numpy.where(gap <= 1, inner, outer)
+    gap, is_inside = abs(places - sources[:, None]), (places >= 0) & (places < length)
+    weights = _cubic_weights(gap, is_inside, coordinates) if is_cubic else 1 - gap
     return places.astype(numpy.int32).clip(0, length - 1), weights
 
 
@@ -98,7 +106,7 @@ def resized(
         if kernel == "nearest":
             y = _nearest(y, axis, sources, coordinates)
         elif not numpy.array_equal(sources, numpy.arange(x.shape[axis])):
-            y = _blended(y, axis, *_taps(sources, x.shape[axis], kernel == "cubic"))
+            y = _blended(y, axis, *_taps(sources, x.shape[axis], kernel == "cubic", coordinates))
     return y.astype(dtype, copy=y is x)
 
 
