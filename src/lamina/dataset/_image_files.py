@@ -96,7 +96,7 @@ class _PackedImages(Dataset):
             if column.max(initial=0) >= classes:
                 raise FileError(
                     path,
-                    f"has the label {column.max()}, but {type(self).__name__} has {classes} classes",
+                    f"has the label {column.max()}, but the dataset has only {classes} classes",
                     f"check that it belongs to this dataset, or {_AGAIN}",
                 )
         return labels

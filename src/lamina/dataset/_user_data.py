@@ -42,7 +42,7 @@ class GeneratorDataset(Dataset):
         convert = _converter(columns, column_types)
         chosen = select_sampler(num_samples, shuffle, sampler, num_shards, shard_id)
         self.source = source
-        if hasattr(source, "__getitem__") and isinstance(source, Sized):
+        if hasattr(source, "__getitem__") and hasattr(source, "__len__"):
             stage = Indexed(
                 type(self).__name__,
                 columns,

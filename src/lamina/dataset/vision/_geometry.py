@@ -100,7 +100,8 @@ class Pad(Transform):
         *lead, height, width, channels = array.shape
         if self.padding_mode != Border.CONSTANT:
             widths = [*[(0, 0)] * len(lead), (top, bottom), (left, right), (0, 0)]
-            return np.pad(array, widths, self.padding_mode.value)
+            mode: Any = self.padding_mode.value
+            return np.asarray(np.pad(array, widths, mode))
         shape = (*lead, top + height + bottom, left + width + right, channels)
         result = np.full(shape, fill_for(array, self.fill_value))
         result[..., top : top + height, left : left + width, :] = array

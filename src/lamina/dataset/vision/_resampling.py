@@ -22,7 +22,7 @@ from lamina.ir import Array
 
 _CUBIC_SLOPE = -0.75
 _WARP_STEPS = 32
-"""OpenCV rounds a warp's sample positions to this many steps a pixel."""
+"""OpenCV rounds a cubic warp's sample positions to this many steps a pixel."""
 
 
 def resize(image: Image, size: tuple[int, int], interpolation: Inter) -> Image:
@@ -95,7 +95,7 @@ def warp(
     """Move each pixel's centre (x, y, 1) by the 3 x 3 `matrix`, into an image of `size`."""
     rows, columns = np.indices(size)
     x, y, _ = np.tensordot(np.linalg.inv(matrix), [columns, rows, np.ones(size)], 1)
-    if interpolation != Inter.NEAREST:
+    if interpolation == Inter.CUBIC:
         x, y = (np.round(each * _WARP_STEPS) / _WARP_STEPS for each in (x, y))
 
     def sampled(array: Array) -> Array:

@@ -8,7 +8,16 @@ import numpy as np
 
 from lamina.dataset import _checks
 from lamina.dataset._randomness import row_generator
-from lamina.dataset.vision._images import Edit, Image, Inter, Transform, is_pil, size_of
+from lamina.dataset.vision._images import (
+    Edit,
+    Image,
+    Inter,
+    Transform,
+    fill_for,
+    is_pil,
+    pil_filter,
+    size_of,
+)
 from lamina.dataset.vision._resampling import warp
 from lamina.errors import ArgumentError
 from lamina.ir import Array
@@ -47,14 +56,17 @@ class Rotate(Transform):
         self.center, self.fill_value = center, fill_value
 
     def _rotated(self, image: Image, degrees: float) -> Image:
+        if is_pil(image):
+            fill = tuple(fill_for(np.atleast_3d(image), self.fill_value).tolist())
+            resample = pil_filter(self.resample)
+            return image.rotate(degrees, resample, self.expand, self.center, fillcolor=fill)
         size = height, width = size_of(image)
         middle = np.array([width - 1, height - 1]) / 2
-        # PIL's coordinates count from a pixel's corner, and ours from its centre.
-        center = middle if self.center is None else np.subtract(self.center, is_pil(image) / 2)
+        center = middle if self.center is None else np.array(self.center)
         turn, target = _clockwise(-degrees), center
         if self.expand:
-            extent = np.rint(np.abs(turn[:2, :2]) @ [width, height]).astype(int)
-            size, center, target = (extent[1], extent[0]), middle, (extent - 1) / 2
+            extent = np.abs(turn[:2, :2]) @ [width, height]
+            size, center, target = (round(extent[1]), round(extent[0])), middle, (extent - 1) / 2
         matrix = _shift(*target) @ turn @ _shift(*-center)
         return warp(image, matrix, size, self.resample, self.fill_value)
 
@@ -102,7 +114,8 @@ class Affine(Transform):
 
     def _apply(self, image: Image) -> Image:
         size = height, width = size_of(image)
-        middle = np.array([width - 1, height - 1]) / 2
+        # For a PIL image, MindSpore's middle lies half a pixel further down and right.
+        middle = (np.array([width, height]) - (not is_pil(image))) / 2
         target = middle + np.multiply(self.translate, [width, height])
         matrix = _shift(*target) @ self.matrix @ _shift(*-middle)
         return warp(image, matrix, size, self.resample, self.fill_value)
@@ -138,7 +151,7 @@ class RandomAffine(Transform):
             moves = [(-most, most) for most in self.translate]
         random = row_generator()
         degrees, x, y, scale, *shear = (
-            random.uniform(*sorted(pair))
+            random.uniform(min(pair), max(pair))
             for pair in (self.angles, *moves, self.scale, *self.shears)
         )
         return Affine(degrees, (x, y), scale, shear, self.resample, self.fill_value)
