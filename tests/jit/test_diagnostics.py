@@ -211,6 +211,7 @@ def test_none_names_the_cell_that_returned_it(mode, make):
 def test_none_on_one_path_fails_only_on_that_path(mode):
     context.set_context(mode=mode)
     net = WithLoss(OnlyPositive())
+    net.loss = nn.MSELoss()
     step = lm.value_and_grad(net, None, net.trainable_params())
     loss, (gradient,) = step(ones(2), ones(2) * 3)
     assert (float(loss), gradient.tolist()) == (4, [-2, -2])

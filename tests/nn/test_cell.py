@@ -153,3 +153,85 @@ def test_parameter_methods():
     assert (moment.name, moment.tolist()) == ("moments.w", [[0, 0], [0, 0]])
     with pytest.raises(DTypeError, match="item 0 is Tensor"):
         ParameterTuple([Tensor(X)])
+
+
+@modes
+def test_to_float_casts_inputs_and_leaves_parameters(mode):
+    context.set_context(mode=mode)
+    net = nn.SequentialCell(nn.Dense(2, 2), nn.LayerNorm((2,)))
+    assert net(Tensor(X)).dtype == np.float32
+    assert net.to_float(lm.float16)(Tensor(X)).dtype == np.float16
+    gradients = lm.grad(net, None, net.trainable_params())(Tensor(X))
+    assert {each.dtype for each in (*gradients, *net.get_parameters())} == {X.dtype}
+    net[1].to_float(lm.float32)
+    assert net(Tensor(X)).dtype == np.float32 and net[0].get_flags()["fp16"]
+
+
+@modes
+def test_forward_hooks_change_inputs_and_outputs_until_removed(mode):
+    context.set_context(mode=mode)
+    net = nn.SequentialCell(Affine())
+    assert_allclose(net(Tensor(X)), X * 2 + 1)
+    before = net[0].register_forward_pre_hook(lambda cell, inputs: inputs[0] + 1)
+    net[0].register_forward_hook(lambda cell, inputs, output: output * inputs[0])
+    assert_allclose(net(Tensor(X)), ((X + 1) * 2 + 1) * (X + 1))
+    before.remove()
+    assert_allclose(net(Tensor(X)), (X * 2 + 1) * X)
+
+
+def test_a_backward_hook_sees_and_replaces_gradients():
+    net, seen = Affine(), []
+
+    def hook(cell, grad_input, grad_output):
+        seen.extend([grad_input[0].tolist(), grad_output[0].tolist()])
+        return grad_input[0] * 10
+
+    net.register_backward_hook(hook)
+    gradient = lm.grad(lambda x: (net(x) * 3).sum(), 0, net.weight)
+    of_input, of_weight = gradient(Tensor([[1.0, 2.0]]))
+    assert seen == [[[6, 6]], [[3, 3]]] and of_input.tolist() == [[60, 60]]
+    assert of_weight.tolist() == [[3, 3], [6, 6]]
+    with pytest.raises(lm.errors.TraceError, match="only in eager mode"):
+        lm.jit(gradient)(Tensor(X))
+
+
+@modes
+def test_children_can_be_replaced_by_name(mode):
+    context.set_context(mode=mode)
+    net = Network()
+    net(Tensor(X))
+    net._cells["first"] = Affine(6.0)
+    net.blocks[1].inner = Affine(7.0)
+    assert net.blocks[1].inner is net.blocks[1].cell_list[0]
+    assert net.blocks[1].inner.weight.name == "blocks.1.inner.weight"
+    assert_allclose(net(Tensor(X)), expected(X, (6, 3, 7, 5)))
+
+
+@modes
+def test_a_dict_of_cells(mode):
+    class Heads(nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.heads = nn.CellDict({"a": Affine(2.0)})
+
+        def construct(self, x):
+            return sum(head(x) for head in self.heads.values())
+
+    context.set_context(mode=mode)
+    net = Heads()
+    assert_allclose(net(Tensor(X)), X * 2 + 1)
+    net.heads["b"] = Affine(3.0)
+    assert [each.name for each in net.trainable_params()] == ["heads.a.weight", "heads.b.weight"]
+    assert_allclose(net(Tensor(X)), X * 5 + 2)
+
+
+def test_apply_visits_children_first_and_flags_reach_all():
+    net, visited = nn.SequentialCell(Affine(), nn.SequentialCell(nn.ReLU())), []
+    net.apply(lambda cell: visited.append(cell.param_prefix))
+    assert visited == ["0", "1.0", "1", ""]
+    assert net.add_flags_recursive(is_first=True)[1][0].is_first
+
+
+def test_members_of_a_parameter_tuple_keep_their_own_names():
+    net = nn.SequentialCell({"rnn": nn.GRU(2, 2, has_bias=False)})
+    assert list(net.parameters_dict()) == ["rnn.weight_ih_l0", "rnn.weight_hh_l0"]

@@ -9,6 +9,17 @@ from nn import cases
 
 import lamina as lm
 
+# MindSpore 2.10 has no CPU kernel for these, or refuses them. NumPy references test them.
+REFUSED = (
+    *("nn.AdaptiveAvgPool1d(3)", "nn.AdaptiveMaxPool1d(3)", "nn.PSNR", "nn.SSIM"),
+    *("nn.SoftMarginLoss", "nn.TripletMarginLoss", "ops.layer_norm"),
+)
+# What its CPU kernels get wrong: this gradient is not the slope of the output, and these rows
+# do not end up with the norm that was asked for.
+WRONG = {"nn.SeLU()": "eval gradient", "nn.ClipByNorm(1)": "eval"}
+# Its CPU tanh is a rougher approximation.
+ROUGH = ("nn.Tanh()", "nn.Mish()")
+
 
 def observe(ms, case):
     """Outputs, gradients and Parameters by name, in evaluation and then in training."""
@@ -64,8 +75,15 @@ def folder(run_mindspore, tmp_path_factory):
 @pytest.mark.parametrize("at", range(len(cases.CASES)), ids=map(cases.name_of, cases.CASES))
 def test_case_matches_mindspore(folder, at):
     theirs, ours = np.load(folder / f"{at}.npz"), observe(lm, cases.CASES[at])
+    text = cases.CASES[at][0]
+    if any(name in text for name in REFUSED):
+        assert "error" in theirs, "MindSpore runs this now: take it out of REFUSED"
+        return
     assert "error" not in theirs, str(theirs["error"])
     assert sorted(ours) == sorted(theirs)
     assert ours.pop("order").tolist() == theirs["order"].tolist()
     for key, value in ours.items():
-        np.testing.assert_allclose(value, theirs[key], 2e-4, 1e-4, err_msg=key, strict=True)
+        if text in WRONG and key.startswith(WRONG[text]):
+            continue
+        tolerance = 1e-3 if text in ROUGH else 1e-4
+        np.testing.assert_allclose(value, theirs[key], 2e-4, tolerance, err_msg=key, strict=True)
