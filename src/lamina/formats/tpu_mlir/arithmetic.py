@@ -35,10 +35,14 @@ def widened(x: Tensor) -> Tensor:
     return x.astype(dtypes.INT64 if is_integer(x) else dtypes.FLOAT32, copy=False)
 
 
+def _stepped(low: Tensor, goes_up: Tensor) -> Tensor:
+    return low + goes_up.astype(low.dtype)
+
+
 def rounded(x: Tensor, mode: str = "HalfAwayFromZero") -> Tensor:
     """The whole numbers next to these floats."""
     low = np.floor(x)
-    return np.where(_ROUNDS_UP[mode](x, x - low, 0.5, low), low + 1, low)
+    return _stepped(low, _ROUNDS_UP[mode](x, x - low, 0.5, low))
 
 
 def shifted(x: Tensor, shift: Any, mode: str = "HalfUp") -> Tensor:
@@ -55,7 +59,7 @@ def shifted(x: Tensor, shift: Any, mode: str = "HalfUp") -> Tensor:
         return (x + np.asarray((1 << shift) >> 1, dtypes.INT64)) >> places
     low = x >> places
     half = np.asarray(numpy.maximum((1 << shift) >> 1, 1), dtypes.INT64)
-    return np.where(_ROUNDS_UP[mode](x, x - (low << places), half, low), low + 1, low)
+    return _stepped(low, _ROUNDS_UP[mode](x, x - (low << places), half, low))
 
 
 def rescaled(x: Tensor, multiplier: Any, shift: Any, mode: str = "HalfUp") -> Tensor:

@@ -46,6 +46,7 @@ def build_main(main: Block, context: Context) -> Region:
         frame = _Frame(context, _allocate(TensorType((size,), dtypes.UINT8)) if size else None)
         for term, x in zip(main.arguments, inputs, strict=True):
             frame.put(term, arithmetic.quantised(x, term.element))
+        frame.outputs.update(main.results)
         frame.run(main.nodes)
         return [arithmetic.real(frame.get(term), term.element) for term in main.results]
 
@@ -76,11 +77,13 @@ def _name(x: Tensor, term: Term) -> None:
 
 
 class _Frame:
-    """One region being recorded. A tensor with an address lives in the arena, any other is a value."""
+    """One region being recorded. A tensor with an address is in the arena, others are values."""
 
     def __init__(self, context: Context, arena: Tensor | None) -> None:
         self._context, self._arena = context, arena
         self._values: dict[Term, Tensor] = {}
+        self._scratch: set[Term] = set()
+        self.outputs: set[Term] = set()
 
     def _buffer(self, term: Term) -> Tensor | None:
         offset = self._context.arena.offset(term)
@@ -106,10 +109,10 @@ class _Frame:
             groups.store(x, buffer, whole(term.shape))
 
     def run(self, nodes: Sequence[Node]) -> None:
-        self._scratch = {node.output for node in nodes if node.kind == "Buffer"}
+
         handlers: dict[str, Callable[[Node], None]] = {
             "Weight": lambda node: None,
-            "Buffer": lambda node: None,
+            "Buffer": lambda node: self._scratch.add(node.output),
             "Input": self._input,
             "call": self._call,
             "Group": self._group,
@@ -147,7 +150,7 @@ class _Frame:
     def _region(
         self, block: Block, given: list[Term], targets: list[Term]
     ) -> Callable[..., list[Tensor]]:
-        """What runs a block on the arena and the `given` values, and puts its results in `targets`."""
+        """Runs a block on the arena and the `given` values, and puts its results in `targets`."""
         return partial(_run_block, self._context, block, given, targets)
 
     def _arguments(self, terms: Sequence[Term]) -> list[Tensor]:
@@ -169,9 +172,8 @@ class _Frame:
         state.location = node.place
         results = list(filter(None, node.outputs))
         self._receive(results, bind_all(primitives.call, *raws, callee=functions[callee]))
-        if callee.is_on_host:
-            # The host keeps its own copy, so the device may reuse the address of an output.
-            self._values.update({term: self.get(term) for term in results})
+        # An output is delivered when its subnet ends, and later subnets may reuse its address.
+        self._values.update({term: self.get(term) for term in results if term in self.outputs})
 
     def _branch(self, node: Node) -> None:
         captured = dict.fromkeys(term for block in node.blocks for term in block.captured())

@@ -15,11 +15,13 @@ class Chip(NamedTuple):
     """Of the input channels that a convolution takes at once. 0: filters are channels last."""
     requant_words: int
     """The 32-bit words that hold one channel's multiplier, shift and zero point."""
+    packs_by_group: bool = False
+    """Whether a grouped 8-bit filter has a layout of its own."""
 
 
 _BM1688 = Chip(32, 128 * 1024, 16, 32, 2)
 _BM1690 = Chip(64, 256 * 1024, 64, 64, 2)
-_CV184X = Chip(8, 64 * 1024, 16, 16, 2)
+_CV184X = Chip(8, 64 * 1024, 16, 16, 2, packs_by_group=True)
 _CHIPS = {
     "bm1684": Chip(64, 512 * 1024, 128, 0, 3),
     "bm1684x": Chip(64, 256 * 1024, 64, 64, 3),

@@ -98,8 +98,8 @@ def check_addresses(program: Program, weights: dict[Term, Array]) -> None:
     terms = list(_addressed(program))
     for term in terms:
         _check_bounds(program, term)
-    memory = _Memory(terms)
-    shared = {}
+    memory = _Memory(terms, program.main.results)
+    shared: dict[range, Term] = {}
     for term, array in weights.items():
         if term.address is not None:
             # Equal weights may share their bytes.
@@ -111,8 +111,10 @@ def check_addresses(program: Program, weights: dict[Term, Array]) -> None:
         memory.write(term)
     main = program.main
     memory.run(main)
-    for term in [*(term for term in main.results if term not in memory.on_host), *weights]:
-        memory.read(term, "at the end of the run" if not term.is_weight else "by every run")
+    for term in memory.awaited:
+        memory.read(term, "as an output")
+    for term in weights:
+        memory.read(term, "by every run")
 
 
 def _check_bounds(program: Program, term: Term) -> None:
@@ -124,9 +126,11 @@ def _check_bounds(program: Program, term: Term) -> None:
         if isinstance(start, int) and isinstance(size, int):
             areas[f"{kind} memory [{start}, {start + size})"] = range(start, start + size)
     span = _bytes(term)
-    # Other modes, and several cores, keep some tensors in memories that the file does not state.
+    # Other modes, several cores and the BM1690's L2 use memories that the file does not state.
     is_stated = (
-        program.facts.get("addr_mode", "basic") == "basic" and program.facts.get("cores", 1) == 1
+        program.facts.get("addr_mode", "basic") == "basic"
+        and program.facts.get("cores", 1) == 1
+        and program.facts.get("chip") != "bm1690"
     )
     if (
         areas
@@ -141,10 +145,11 @@ def _check_bounds(program: Program, term: Term) -> None:
 class _Memory:
     """Follows a run, and keeps for each stretch of bytes the last write that touched it."""
 
-    def __init__(self, terms: list[Term]) -> None:
+    def __init__(self, terms: list[Term], outputs: list[Term]) -> None:
         self.since: dict[Term, tuple[int, Term]] = {}
         """When each tensor was complete, and the tensor that first held it."""
-        self.on_host: set[Term] = set()
+        self.awaited = dict.fromkeys(outputs)
+        """The outputs not yet delivered. Each is, as soon as the subnet that computes it ends."""
         self._edges = sorted(
             {edge for span in map(_bytes, terms) for edge in (span.start, span.stop)}
         )
@@ -203,24 +208,25 @@ class _Memory:
                 self._pass_on(operands, callee.arguments, node)
                 self.run(callee)
                 self._pass_on(callee.results, results, node)
-                self.on_host.update(results if callee.is_on_host else ())
+                for term in results:
+                    if term in self.awaited:
+                        self.read(term, "as an output")
+                        del self.awaited[term]
             elif node.kind == "If":
                 self._branch(node, results)
             elif node.kind not in ("Weight", "Buffer"):
-                self._compute(node, operands, results, block.is_on_host)
+                self._compute(node, operands, results)
 
-    def _compute(
-        self, node: Node, operands: list[Term], results: list[Term], is_on_host: bool
-    ) -> None:
+    def _compute(self, node: Node, operands: list[Term], results: list[Term]) -> None:
         when = f"by {node} at line {node.place.line}"
         if node.kind == "Group":
             operands = node.blocks[0].captured()
         scratch = [term for term in dict.fromkeys(operands) if term not in self.since]
-        if is_on_host or is_in_place(node):
+        if is_in_place(node):
             for term in operands:
                 self.read(term, when)
             for term in results:
-                self.write(term) if is_on_host else self.define(term, self.now)
+                self.define(term, self.now)
             return
         for term in [*scratch, *(node.blocks[0].results if node.kind == "Group" else results)]:
             self.write(term)

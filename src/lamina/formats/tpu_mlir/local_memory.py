@@ -46,6 +46,8 @@ def check_local_addresses(group: Node, slices: int, chip: Chip) -> None:
                     node.place, f"{name} is stored from local byte {start}, but lies at {source}"
                 )
             continue
+        if not chip.block_bytes and start >= chip.lane_bytes and node.input().is_weight:
+            continue  # The BM1684 keeps look-up tables in a memory behind the lanes.
         first, end = times[node]
         stop, last = start + info.integer("out_size", 0), last_use.get(node.output, end)
         uses.append(_Use(node, name, start, stop, first, last))

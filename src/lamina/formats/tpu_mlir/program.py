@@ -164,7 +164,6 @@ class Block:
     results: list[Term]
     place: Location
     name: str = ""
-    is_on_host: bool = False
 
     def walk(self) -> Iterator[Node]:
         for node in self.nodes:

@@ -257,7 +257,7 @@ class Slicing:
                     f"slice {self._steps_by_axis(term, steps)[axis]} of {term.name!r} along "
                     f"{letters[axis]} holds {_text(has)}, but {user} at line {user.place.line} "
                     f"needs {_text(wants)}, halo included",
-                    f"correct {letters[axis]}_idx and {letters[axis]}_slice in the ginfo of one of them",
+                    f"correct {letters[axis]}_idx and {letters[axis]}_slice in its ginfo",
                 )
 
 

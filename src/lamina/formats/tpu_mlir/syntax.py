@@ -78,7 +78,7 @@ class _Reader:
             self._terms = outer
             self._open.remove(op)
             block.name = _symbol(op)
-            block.is_on_host = str(parsing.attributes_of(op).get("mode")).endswith("CPU")
+
             self.functions[op] = block
         return self.functions[op]
 
@@ -119,6 +119,7 @@ class _Reader:
         node = Node(dialect, kind, inputs, outputs, attributes, place, blocks)
         if kind == "Weight":
             node.output.is_weight = True
+        _free_views_of_weights(node)
         if kind == "None":
             return []
         if kind == "CoreParallel" and len(blocks) == 1 and len(blocks[0].results) == len(outputs):
@@ -163,6 +164,16 @@ class _Reader:
         is_none = isinstance(value.type, builtin.NoneType)
         self._terms[value] = None if is_none else _term(value.type, name, place)
         return self._terms[value]
+
+
+def _free_views_of_weights(node: Node) -> None:
+    """A view of a weight has an address inside it, but takes no memory of its own."""
+    source = node.inputs[0] if node.inputs else None
+    if node.kind not in ("Reshape", "Slice", "CoreSplit") or not source or not source.is_weight:
+        return
+    for term in filter(None, node.outputs):
+        if source.address and 0 <= (term.address or 0) - source.address < source.type.nbytes:
+            term.address = None
 
 
 def _bodies(node: Node) -> list[Block]:

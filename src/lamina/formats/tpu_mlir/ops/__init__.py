@@ -45,9 +45,9 @@ OPS: dict[str, Definition] = {
 }
 
 # Hints to the scheduler and the code generator, and what `apply` handles for every op.
-_COMMON = frozenset(
-    "ginfo multicore do_core_parallel support_compress compress_info is_scalar dynamic_weight "
-    "round_mode first_round_mode do_relu relu_limit".split()
+_COMMON = (
+    *("ginfo", "multicore", "do_core_parallel", "support_compress", "compress_info", "is_scalar"),
+    *("dynamic_weight", "cal_i8", "round_mode", "first_round_mode", "do_relu", "relu_limit"),
 )
 _NEUTRAL: dict[str, Any] = {
     "multiplier": 1,

@@ -92,7 +92,7 @@ def _relu(op: Call) -> Tensor:
     return np.minimum(y, limit) if limit > 0 else y
 
 
-def _leaky_relu(op: Call) -> Tensor:
+def _leaky_relu(op: Call) -> Any:
     x = op.centred(0)
     if not op.is_quantised:
         return np.where(x > 0, x, x * op.number("alpha"))
@@ -100,7 +100,7 @@ def _leaky_relu(op: Call) -> Tensor:
     return np.where(x < 0, below, x) + op.zero_point
 
 
-def _prelu(op: Call) -> Tensor:
+def _prelu(op: Call) -> Any:
     x, slope = op[0], op[1]
     if sum(size > 1 for size in slope.shape) <= 1 and x.ndim > 1:
         channels = (op.input().declared or x.shape)[1]

@@ -98,7 +98,7 @@ def _each_sample(node: Node, box: Box) -> Needs:
     return Needs(batched, box)
 
 
-def _flash_attention(op: Call) -> Tensor:
+def _flash_attention(op: Call) -> Any:
     """On (batch, position, head, depth). Several query heads may share one head of keys."""
     depth, query_heads = op.integer("dim"), op.integer("q_head")
 

@@ -52,6 +52,8 @@ def rescaled_operands(op: Call) -> list[Tensor]:
 
 
 def _additive(op: Call) -> Any:
+    if op.kind in ("Max", "Min") and "multipliers" not in op.attributes:
+        return _combined(op, op.every())
     if op.is_quantised:
         return _combined(op, rescaled_operands(op)) + op.zero_point
     weights = op.numbers("coeff", ()) or (1,) * len(op.inputs)
@@ -78,6 +80,8 @@ def _with_constant(op: Call) -> Any:
         return _combined(op, [op[0], constant])
     multiplier, shift = op.integer("multiplier", 1), op.integer("rshift", 0)
     x = op.centred(0)
+    if op.kind not in ("AddConst", "MulConst") and (op.zero_point or op.input().element.zero_point):
+        raise op.refusal("is not implemented on asymmetric numbers")
     if op.kind in ("AddConst", "SubConst"):
         y = arithmetic.shifted(_combined(op, [x * multiplier, int(constant)]), shift)
     elif op.kind == "MulConst":
@@ -93,13 +97,13 @@ def _compare(op: Call) -> Any:
     return _COMPARE[op.choice("mode", _COMPARE)](*pair)
 
 
-def _where(op: Call) -> Tensor:
+def _where(op: Call) -> Any:
     chosen = op.number("x_const_val") if op.flag("x_is_const") else op[1]
     other = op.number("y_const_val") if op.flag("y_is_const") else op[2]
     return np.where(op[0] != 0, chosen, other)
 
 
-def _masked_fill(op: Call) -> Tensor:
+def _masked_fill(op: Call) -> Any:
     """Unless `inversed`, the constant goes where the condition is false."""
     keeps = op[0] == 0 if op.flag("inversed") else op[0] != 0
     return np.where(keeps, op[1], op.number("const_val"))

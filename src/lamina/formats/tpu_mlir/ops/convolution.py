@@ -1,5 +1,7 @@
 """Convolutions and their transposes, in floats or exactly in integers."""
 
+from typing import Any
+
 import numpy
 
 import lamina.numpy as np
@@ -34,9 +36,13 @@ def _planar(shape: Shape) -> Shape:
     return (*shape, 1)[:4]
 
 
-def _filter(op: Call, shape: Shape) -> Tensor:
+def _filter(op: Call, shape: Shape) -> Any:
     is_volume = len(shape) == 5
-    if op.chip is None or isinstance(op.operands[1], Tensor) or (_is_depthwise(op, shape) and not is_volume):
+    if (
+        op.chip is None
+        or isinstance(op.operands[1], Tensor)
+        or (_is_depthwise(op, shape) and not is_volume)
+    ):
         return op[1].reshape(shape)
     if is_volume:
         plain = packing.unpacked_volume_filter(
@@ -69,6 +75,8 @@ def _convolution(op: Call) -> Tensor:
     multiplier = numpy.array(op.integers("multiplier", (1,)))
     shift = numpy.array(op.integers("rshift", (0,)))
     if op.chip and op.flag("coeff_merged"):
+        if op.chip.packs_by_group and op.integer("group", 1) > 1 and not _is_depthwise(op, shape):
+            raise op.refusal("has a filter whose packing is not implemented", "run the tpu file")
         merged = packing.unmerged(
             op.constant(1),
             _planar(shape),
@@ -120,9 +128,7 @@ def _deconvolution_reach(node: Node, box: Box) -> Needs:
 
 
 def _deconvolution(op: Call) -> Tensor:
-    if op.input().element.zero_point:
-        raise op.refusal("is not implemented on asymmetric numbers")
-    x, groups = op[0], op.integer("group", 1)
+    x, groups = op.centred(0), op.integer("group", 1)
     lengths = (op.input().declared or x.shape)[2:]
     slides = windows.slides_of(op, (*x.shape[:2], *lengths))
     shape = _filter_shape(op, slides)
@@ -139,6 +145,9 @@ def _deconvolution(op: Call) -> Tensor:
         wanted = op.box[2 + at] if op.box else range(size)
         origin = slide.reads(_sources(slide, wanted, length) if op.box else range(length)).start
         y = _window_of(y, 2 + at, range(wanted.start - origin, wanted.stop - origin))
+    if zero_point := op.input().element.zero_point:
+        # The padding and the gaps between the inputs hold the zero point too.
+        y = y + op.by_channel(grouped.reshape(shape[0], -1).sum(1) * zero_point, y.ndim)
     steps = numpy.array(op.integers("multiplier", (1,))), numpy.array(op.integers("rshift", (0,)))
     return _biased_and_scaled(op, y, op[2] if op.has(2) else None, *steps)
 

@@ -18,7 +18,7 @@ from lamina.ir import Shape, dtypes
 RESHAPES = ("Reshape", "View", "Flatten", "Squeeze", "Unsqueeze", "Identity")
 
 
-def _reshape(op: Call) -> Tensor:
+def _reshape(op: Call) -> Any:
     x = op[0]
     if op.shape or op.kind == "Identity":
         return x.reshape(op.shape or x.shape)
@@ -203,7 +203,7 @@ def _depth_to_space(op: Call) -> Tensor:
     return y if op.flag("out_is_NCHW", True) else np.moveaxis(y, 1, 3)
 
 
-def _shuffle_channels(op: Call) -> Tensor:
+def _shuffle_channels(op: Call) -> Any:
     x = op[0]
     groups = x.reshape(x.shape[0], op.integer("group"), -1, *x.shape[2:])
     return np.swapaxes(groups, 1, 2).reshape(x.shape)

@@ -58,6 +58,11 @@ def unblocked(packed: Array, shape: Shape, block: int, folded: int = 0) -> Array
 def unpacked_filter(packed: Array, shape: Shape, chip: Chip, folded: int) -> Array:
     """The (out, in, height, width) filter of a convolution that is not depthwise."""
     if not chip.block_bytes:
+        if folded == 1:
+            rows = packed.reshape(shape[0], shape[3], -1)[..., : shape[1] * shape[2]]
+            return rows.swapaxes(1, 2).reshape(shape)
+        if folded:
+            raise ValueError(f"use_3ic_optimize = {folded} is not implemented for the BM1684")
         rows = packed.reshape(shape[0], *shape[2:], -1)
         return np.moveaxis(rows[..., : shape[1]], -1, 1)
     if packed.dtype == dtypes.FLOAT32:

@@ -1,6 +1,7 @@
 """Maximum and average pools."""
 
 import math
+from typing import Any
 
 import numpy
 
@@ -16,12 +17,18 @@ from lamina.ir import Array, Shape, dtypes
 from lamina.ops._windows import window_max, window_sum
 
 
+def _is_maximum(op: Call) -> bool:
+    if op.dialect == "top":
+        return op.kind == "MaxPool"
+    return op.choice("pool_mode", ("Max", "Avg")) == "Max"
+
+
 def _pool(op: Call) -> Tensor:
     if op.flag("is_adaptive"):
         return _adaptive(op)
     x, slides = op[0].astype(dtypes.FLOAT32, copy=False), windows.slides_for(op)
     window = tuple(slide.size for slide in slides)
-    if op.choice("pool_mode", ("Max", "Avg"), op.kind[:3]) == "Max":
+    if _is_maximum(op):
         return _trimmed(op, window_max(x, window=window, **windows.moves(slides)))
     total = window_sum(x, window=window, **windows.moves(slides))
     area, counts = math.prod(window), _counts(slides, x.shape[2:], total.shape[2:])
@@ -33,7 +40,7 @@ def _pool(op: Call) -> Tensor:
     return _trimmed(op, _requantised(op, mean, window) if op.is_quantised else mean)
 
 
-def _trimmed(op: Call, y: Tensor) -> Tensor:
+def _trimmed(op: Call, y: Tensor) -> Any:
     if op.shape or op.flag("keepdims", True):
         return y
     return y.reshape(*y.shape[:2], *(size for size in y.shape[2:] if size > 1))
@@ -65,11 +72,8 @@ def _requantised(op: Call, mean: Tensor, window: Shape) -> Tensor:
 
 
 def _adaptive(op: Call) -> Tensor:
-    """Output `i` of `n` averages the inputs from floor(i * length / n) to the next one's ceiling."""
-    if (
-        op.is_quantised
-        or op.choice("pool_mode", ("Max", "Avg"), op.kind[:3].replace("Ada", "Avg")) != "Avg"
-    ):
+    """Output `i` of `n` averages from floor(i * length / n) up to ceil((i + 1) * length / n)."""
+    if op.is_quantised or _is_maximum(op):
         raise op.refusal("is adaptive, which is implemented only for averages of floats")
     y = op[0]
     counts = op.shape[2:] if op.shape else op.integers("output_size")

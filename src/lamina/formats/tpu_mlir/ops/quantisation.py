@@ -28,6 +28,12 @@ def _cast(op: Call) -> Tensor:
         if arithmetic.is_integer(source):
             return op.centred(0) + target.zero_point
         return _whole_if_integer(op, rounding)
+    if source.scale is not None and target.dtype in dtypes.HALVES:
+        return op.centred(0).astype(dtypes.FLOAT32) * float(target.dtype.type(source.scale))
+    if target.scale is not None and source.dtype in dtypes.HALVES:
+        scaled = op[0] * float(source.dtype.type(1 / target.scale))
+        in_half = arithmetic.widened(scaled.astype(source.dtype))
+        return arithmetic.rounded(in_half, rounding) + target.zero_point
     return arithmetic.quantised(arithmetic.real(op[0], source), target, rounding)
 
 

@@ -12,7 +12,7 @@ from lamina.ir import Array, dtypes
 
 
 def _parameters(op: Call, directions: int, width: int) -> tuple[Array, Array, Array]:
-    """Input weights, state weights and biases. The weights are (direction, rows, gates * hidden)."""
+    """The input and state weights, as (direction, rows, gates * hidden), and the biases."""
     hidden = op.integer("hidden_size")
     order = [0, 2, 1, 3] if op.kind == "LSTM" else [1, 0, 2]
     shape = (directions, 2, len(order), hidden)
