@@ -4,13 +4,20 @@ import math
 import time
 from typing import Any
 
+from lamina.core.tensor import Tensor
 from lamina.errors import NonFiniteError
+from lamina.ir import dtypes
 from lamina.nn._training.checks import count
 from lamina.train._callback import Callback, RunContext, loss_of, step_in_epoch
 
 
 class InvalidLossError(NonFiniteError, ValueError):
     """The loss is NaN or infinite."""
+
+
+def _say(line: str) -> None:
+    """In one write, so that the lines of several ranks do not run together."""
+    print(f"{line}\n", end="", flush=True)
 
 
 class LossMonitor(Callback):
@@ -29,19 +36,19 @@ class LossMonitor(Callback):
                 "lower the learning rate; set_context(debug_nans=True) finds the op that began it",
             )
         if self._per_print_times and state.cur_step_num % self._per_print_times == 0:
-            print(f"{place}, loss is {loss}", flush=True)
+            _say(f"{place}, loss is {loss}")
 
     def on_train_epoch_end(self, run_context: RunContext) -> None:
         state = run_context.original_args()
         if state.get("metrics"):
-            print(f"Eval result: epoch {state.cur_epoch_num}, metrics: {state.metrics}", flush=True)
+            _say(f"Eval result: epoch {state.cur_epoch_num}, metrics: {state.metrics}")
         self.epoch_end(run_context)
 
 
 def _was_skipped(outputs: Any) -> bool:
     """Whether a step with loss scaling says that it overflowed, and so changed no weight."""
     flag = outputs[1] if isinstance(outputs, tuple | list) and len(outputs) > 1 else None
-    return getattr(flag, "dtype", None) == bool and flag.size == 1 and bool(flag)  # type: ignore[union-attr] # noqa: E721
+    return isinstance(flag, Tensor) and flag.dtype == dtypes.BOOL and flag.size == 1 and bool(flag)
 
 
 class TimeMonitor(Callback):
@@ -73,7 +80,7 @@ class TimeMonitor(Callback):
         line = f"{mode.title()} epoch time: {took:5.3f} ms, per step time: {took / steps:5.3f} ms"
         if self.data_time and mode != "eval":
             line += f" (data time: {1000 * self._waited / steps:5.3f} ms)"
-        print(line, flush=True)
+        _say(line)
 
     def on_eval_epoch_begin(self, run_context: RunContext) -> None:
         self.epoch_begin(run_context)

@@ -194,5 +194,6 @@ class Lamb(_TwoMoments):
         # MindSpore measures the update with eps under the root, and applies it with eps outside.
         measured = _with_decay(first / np.sqrt(second + self.eps), weight, decay)
         norm, length = (np.sqrt(np.sum(x * x)) for x in (weight, measured))
-        trust = np.where((norm > 0) & (length > 0), np.minimum(norm / length, _LARGEST_TRUST), 1)
+        ratio = np.minimum(norm / np.where(length > 0, length, 1), _LARGEST_TRUST)
+        trust = np.where((norm > 0) & (length > 0), ratio, 1)
         return [weight - rate * trust * update, mean, square]

@@ -81,7 +81,7 @@ class Adagrad(Optimizer):
 
     def _rule(self, weight: Tensor, gradient: Tensor, rate: Tensor, total: Tensor) -> list[Tensor]:
         total = total + gradient * gradient if self.update_slots else total
-        return [weight - np.where(total == 0, 0, rate * gradient / np.sqrt(total)), total]
+        return [weight - rate * gradient / np.sqrt(np.where(total == 0, 1, total)), total]
 
 
 class Adadelta(Optimizer):
