@@ -99,7 +99,8 @@ def all_cases(dtypes):
 
 
 def test_the_cases_cover_every_op():
-    assert {case.name for case in all_cases(REAL)} == SUPPORTED | {"multiply_add"}
+    within_logistic = {"exp_of_non_positive"}
+    assert {case.name for case in all_cases(REAL)} == SUPPORTED - within_logistic | {"multiply_add"}
 
 
 @pytest.mark.parametrize("lanes", [1, 8, 16])

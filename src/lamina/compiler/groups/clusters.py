@@ -113,9 +113,12 @@ class _Clusters:
 
     def _fits(self, ops: list[Op], most_ops: int) -> bool:
         """A product that feeds only these ops counts already, so that room is left for it."""
+        # Each operand of a wide concatenation would otherwise be judged against all the others.
+        if len(ops) > most_ops or any(len(op.operands) > _MOST_OPS for op in ops):
+            return False
         products = {op.result for op in ops if _is_large_product(op)}
         products.update(x for op in ops for x in op.operands if x in self._lone_products)
-        return len(ops) <= most_ops and len(products) <= _MOST_PRODUCTS
+        return len(products) <= _MOST_PRODUCTS
 
     def _first_user(self, cluster: _Cluster) -> tuple[_Cluster | None, list[Op]]:
         """The cluster that `cluster` may join, and the ops in it that use its values."""

@@ -30,7 +30,9 @@ _PER_TILE, _PER_STEP = 60.0, 30.0
 _USABLE_SHARE = 0.65
 _PER_VECTOR = {
     **dict.fromkeys(["divide", "sqrt", "floor_divide", "remainder", "fmod"], 4.0),
-    **dict.fromkeys(["exp", "exp2", "expm1", "tanh", "logistic", "erf"], 9.0),
+    **dict.fromkeys(
+        ["exp", "exp_of_non_positive", "exp2", "expm1", "tanh", "logistic", "erf"], 9.0
+    ),
     **dict.fromkeys(["log", "log2", "log10", "log1p", "sin", "cos"], 14.0),
     **dict.fromkeys(["power", "tan", "arcsin", "arccos", "arctan", "arctan2", "cbrt"], 80.0),
     **dict.fromkeys(["sinh", "cosh", "arcsinh", "arccosh", "arctanh", "hypot"], 80.0),

@@ -9,7 +9,7 @@ import numpy as np
 
 from lamina import primitives
 from lamina.compiler.copying import laid_out_name, original_name
-from lamina.compiler.simplify import algebra, decompose, layouts, movement, windows
+from lamina.compiler.simplify import algebra, decompose, layouts, movement, softmax, windows
 from lamina.compiler.simplify.emitter import Body, Emitter, constant_of, made_by, number_of
 from lamina.errors import LaminaError
 from lamina.ir import Attributes, Family, Op, Primitive, Region, TensorType, Value
@@ -221,6 +221,7 @@ _RULES = {
     Family.ELEMENTWISE: (
         algebra.sink_broadcasts,
         algebra.apply_identities,
+        softmax.multiply_by_reciprocal,
         layouts.sink_transposes,
     ),
     Family.VIEW: (movement.simplify_view, layouts.sink_transposes),

@@ -109,6 +109,7 @@ ROUNDED_OPS: dict[str, Lowering] = {
     "power": power,
     "sqrt": _intrinsic("sqrt"),
     "exp": exponential.exp,
+    "exp_of_non_positive": exponential.exp_of_non_positive,
     "exp2": exponential.exp2,
     "expm1": exponential.expm1,
     "log": logarithm.log,

@@ -21,6 +21,8 @@ NEAR_STRIDE = 4
 """Up to this stride, a vector is loaded as one stretch of memory and then shuffled."""
 # Rows that a sum down columns walks at once. Prefetchers follow about this many streams.
 _STREAMS = 8
+# A five-point stencil is 15% quicker with 4 rows at once than with 1, on Zen 3.
+_STENCIL_ROWS = 4
 
 
 @dataclass(frozen=True)
@@ -187,10 +189,21 @@ class _Plan:
         is_long = self.nest.shape[axis] >= 16 * self.width and block % (2 * self.width) == 0
         return machine.isa == "avx2" and is_long and self._arithmetic >= cycles_per_vector("exp")
 
+    def _shares_rows(self, axis: int) -> bool:
+        """Whether the next row loads what this one does, as in a stencil."""
+        if axis == 0 or self.nest.sequential or self.nest.shape[axis - 1] < _STENCIL_ROWS:
+            return False
+        loads = set(places(*self.nest.inner_values()))
+        moving = (each for each in loads if each.strides[axis - 1] and each.strides[axis] == 1)
+        return any(p._replace(offset=p.offset + p.strides[axis - 1]) in loads for p in moving)
+
     def _unroll(self, blocks: list[int], axis: int, machine: Machine) -> None:
         """Keep several independent chains in flight, and reuse loads across rows."""
         nest = self.nest
         work = self._arithmetic + len(self._inner) / 2
+        if not nest.reductions and self._shares_rows(axis):
+            blocks[axis - 1] = _STENCIL_ROWS
+            return
         if not nest.reductions:
             blocks[axis] *= 4 if work <= 4 else 2 if work <= 24 else 1
             return

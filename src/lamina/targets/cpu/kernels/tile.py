@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import cast
 
 from lamina import primitives
+from lamina.compiler.simplify.softmax import axes_of_peak
 from lamina.ir import Family, Op, Primitive, Region, Shape, TensorType, Value, dtypes
 from lamina.ir.strides import matching_runs
 from lamina.primitives.movement import view_layout
@@ -178,6 +179,8 @@ class _Tile:
             return self._view(op)
         if primitive.family is Family.ELEMENTWISE:
             operands = tuple([self._spread(operand, result.shape) for operand in op.operands])
+            if axes_of_peak(result) is not None:
+                return Apply("exp_of_non_positive", operands, result.dtype)
             if primitive is not primitives.wrap_index:
                 return Apply(primitive.name, operands, result.dtype)
             site = self._fault_site(op)
