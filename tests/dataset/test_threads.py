@@ -1,5 +1,6 @@
 """Errors, memory and the end of threads."""
 
+import gc
 import itertools
 import subprocess
 import sys
@@ -12,6 +13,11 @@ from dataset.pipelines import column, numbers
 
 from lamina import dataset as ds
 from lamina.dataset import _threads
+
+
+@pytest.fixture(autouse=True, scope="module")
+def no_iterators_of_other_tests():
+    gc.collect()
 
 
 def our_threads():
@@ -69,6 +75,20 @@ def test_an_abandoned_iterator_leaves_no_thread(prefetch):
         assert not our_threads()
     assert endless.output_shapes() == [[]]
     assert not our_threads()
+
+
+def test_a_finished_epoch_does_not_keep_another_iterator_alive():
+    def train():
+        left_open = iter(numbers(100))
+        next(left_open)
+        list(numbers(2))
+
+    gc.disable()
+    try:
+        train()
+        assert not our_threads()
+    finally:
+        gc.enable()
 
 
 def test_a_process_ends_while_an_iterator_is_open():

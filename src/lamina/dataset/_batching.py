@@ -9,7 +9,7 @@ import numpy as np
 
 from lamina.dataset import _checks
 from lamina.dataset._mapping import Replacement
-from lamina.dataset._randomness import computing_row
+from lamina.dataset._randomness import ComputingRow
 from lamina.dataset._rows import Row, as_value, positions_of, split_columns
 from lamina.dataset._stage import Epoch, Stage
 from lamina.errors import ArgumentError, DTypeError, ShapeError
@@ -84,7 +84,7 @@ class Batch(Stage):
 
         def join(numbered: tuple[int, list[Row]]) -> Row:
             batch, group = numbered
-            with computing_row((*key, batch), "batch"):
+            with ComputingRow((*key, batch), "batch"):
                 columns = [list(column) for column in zip(*group, strict=True)]
                 prepared = self.prepared(columns, BatchInfo(epoch.number, batch))
                 return tuple(map(_stacked, prepared, self.columns))

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import Any
 
 from lamina.dataset import _checks
-from lamina.dataset._randomness import computing_row
+from lamina.dataset._randomness import ComputingRow
 from lamina.dataset._rows import Row, as_row, positions_of
 from lamina.dataset._stage import Epoch, SameCount, Stage
 from lamina.errors import ArgumentError, DTypeError
@@ -56,7 +56,7 @@ class Map(SameCount):
 
         def transform(numbered: tuple[int, Row]) -> Row:
             position, row = numbered
-            with computing_row((*key, position), label):
+            with ComputingRow((*key, position), label):
                 inputs = tuple(row[at] for at in replacement.positions)
                 result = apply_in_turn(self.operations, inputs)
                 return replacement.merged(row, as_row(result, replacement.outputs, label))
@@ -87,7 +87,7 @@ class Filter(Stage):
 
         def row_or_nothing(numbered: tuple[int, Row]) -> Row:
             position, row = numbered
-            with computing_row((*key, position), "filter"):
+            with ComputingRow((*key, position), "filter"):
                 verdict = self.predicate(*(row[at] for at in self.positions))
                 if verdict is None:
                     raise DTypeError("filter's predicate returned None", "return True or False")

@@ -5,8 +5,6 @@ so threads, skipped rows and restarts cannot change what it draws.
 """
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TypeAlias
 
 import numpy as np
@@ -57,18 +55,20 @@ class _Row(threading.local):
 _row = _Row()
 
 
-@contextmanager
-def computing_row(key: Key, stage: str) -> Iterator[None]:
+class ComputingRow:
     """Within it, `row_generator` is the stream of `key`, and an error is told its row."""
-    outer = _row.key, _row.generator
-    _row.key, _row.generator = key, None
-    try:
-        yield
-    except Exception as error:
-        error.add_note(f"It was raised for row {key[-1]} of {stage}.")
-        raise
-    finally:
-        _row.key, _row.generator = outer
+
+    def __init__(self, key: Key, stage: str) -> None:
+        self._key, self._stage = key, stage
+
+    def __enter__(self) -> None:
+        self._outer = _row.key, _row.generator
+        _row.key, _row.generator = self._key, None
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        _row.key, _row.generator = self._outer
+        if isinstance(error, Exception):
+            error.add_note(f"It was raised for row {self._key[-1]} of {self._stage}.")
 
 
 def row_generator() -> np.random.Generator:

@@ -12,7 +12,7 @@ Row: TypeAlias = tuple[Any, ...]
 
 def as_value(value: Any, column: str) -> Any:
     """A copy as an array, so that the user's code may reuse or change what it handed over."""
-    if isinstance(value, Mapping):
+    if type(value) is not np.ndarray and isinstance(value, Mapping):
         return {key: as_value(item, f"{column}.{key}") for key, item in value.items()}
     try:
         array = np.array(value, order="C")
@@ -20,7 +20,7 @@ def as_value(value: Any, column: str) -> Any:
         raise ShapeError(
             f"column {column!r} is not one array: {error}", "pad its parts to one shape"
         ) from None
-    if array.dtype == object:
+    if array.dtype.kind == "O":
         if array.size and all(isinstance(item, str) for item in array.flat):
             return array.astype(str)
         raise DTypeError(

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice
 from typing import Any
 
-from lamina.dataset._randomness import computing_row
+from lamina.dataset._randomness import ComputingRow
 from lamina.dataset._rows import Row, as_row, size_in_bytes
 from lamina.dataset._samplers import Sampler, sample, sample_count
 from lamina.dataset._stage import Epoch, Stage
@@ -46,7 +46,7 @@ class Indexed(Stage):
 
         def read(numbered: tuple[int, int]) -> Row:
             position, index = numbered
-            with computing_row((*key, position, index), self.label):
+            with ComputingRow((*key, position, index), self.label):
                 return self.read(index)
 
         indices = enumerate(sample(self.sampler, self.size(), epoch.order))
@@ -77,7 +77,7 @@ class Streamed(Stage):
         key, items = self.noise_key(epoch), iter(self.open())
         for position in islice(count(), self.limit):
             epoch.workers.check()
-            with computing_row((*key, position), "GeneratorDataset"):
+            with ComputingRow((*key, position), "GeneratorDataset"):
                 item = next(items, _END)
                 if item is _END:
                     return

@@ -100,12 +100,12 @@ class _Buffer:
         self.rows, self.workers, self.capacity = rows, workers, capacity
         self.ready: deque[Row] = deque()
         self.ready_bytes = 0
-        self.ending: BaseException | None = None
+        self.has_ended = False
+        self.failures: list[BaseException] = []
         self.changed = threading.Condition()
         self.thread = threading.Thread(target=self.fill, name="lamina-dataset", daemon=True)
 
     def fill(self) -> None:
-        ending: BaseException = StopIteration()
         try:
             for row in self.rows:
                 with self.changed:
@@ -119,9 +119,9 @@ class _Buffer:
         except Stopped:
             pass
         except BaseException as error:
-            ending = error
+            self.failures.append(error)
         with self.changed:
-            self.ending = ending
+            self.has_ended = True
             self.changed.notify()
 
     def may_go_on(self) -> bool:
@@ -130,9 +130,10 @@ class _Buffer:
 
     def take(self) -> Row:
         with self.changed:
-            self.changed.wait_for(lambda: self.ready or self.ending is not None)
+            self.changed.wait_for(lambda: self.ready or self.has_ended)
             if not self.ready:
-                raise self.ending  # type: ignore[misc]
+                # An error that we kept would keep the caller's frames, and their iterators, alive.
+                raise self.failures.pop() if self.failures else StopIteration
             row = self.ready.popleft()
             self.ready_bytes -= size_in_bytes(row)
             self.changed.notify()

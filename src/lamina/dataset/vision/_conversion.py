@@ -43,7 +43,7 @@ class HWC2CHW(Transform):
 
     def _apply(self, image: Image) -> Image:
         array = np.asarray(image)
-        return array.copy() if array.ndim == 2 else np.moveaxis(array, -1, -3).copy()
+        return array.copy() if array.ndim == 2 else array.swapaxes(-1, -2).swapaxes(-2, -3).copy()
 
 
 class ToTensor(Transform):

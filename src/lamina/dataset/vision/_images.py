@@ -112,7 +112,8 @@ def on_pil(function: Edit, image: Image) -> Image:
 def rounded_to(values: Array, dtype: DType) -> Array:
     """Floats in `dtype`. An integer type gets the nearest value that it can hold."""
     if dtype.kind in "iu":
-        values = np.clip(np.rint(values), np.iinfo(dtype).min, np.iinfo(dtype).max)
+        limits = np.iinfo(dtype)
+        values = np.rint(values).clip(float(limits.min), float(limits.max))
     return values.astype(dtype, copy=False)
 
 

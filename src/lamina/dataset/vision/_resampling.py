@@ -76,8 +76,6 @@ def _resize_taps(old: int, new: int, interpolation: Inter, shrinks: bool) -> tup
 
 def _taps(positions: Array, interpolation: Inter) -> tuple[Array, Array]:
     """The pixels around each position and their weights, along a new first axis."""
-    if interpolation == Inter.NEAREST:
-        return np.floor(positions + 0.5).astype(np.intp)[None], np.ones_like(positions)[None]
     is_cubic = interpolation in (Inter.CUBIC, Inter.PILCUBIC)
     offsets = np.arange(-1, 3) if is_cubic else np.arange(2)
     indices = np.add.outer(offsets, np.floor(positions).astype(np.intp))
@@ -93,8 +91,8 @@ def warp(
     image: Image, matrix: Array, size: tuple[int, int], interpolation: Inter, fill_value: Any
 ) -> Image:
     """Move each pixel's centre (x, y, 1) by the 3 x 3 `matrix`, into an image of `size`."""
-    rows, columns = np.indices(size)
-    x, y, _ = np.tensordot(np.linalg.inv(matrix), [columns, rows, np.ones(size)], 1)
+    rows, columns = np.indices(size, sparse=True)
+    x, y = (a * columns + (b * rows + c) for a, b, c in np.linalg.inv(matrix)[:2])
     if interpolation == Inter.CUBIC:
         x, y = (np.round(each * _WARP_STEPS) / _WARP_STEPS for each in (x, y))
 
@@ -103,12 +101,19 @@ def warp(
         *lead, height, width, channels = array.shape
         framed = np.full((*lead, height + 2, width + 2, channels), fill_for(array, fill_value))
         framed[..., 1:-1, 1:-1, :] = array
+        flat = framed.reshape(*lead, -1, channels)
+
+        def pixels(row: Array, column: Array) -> Array:
+            places = (row.clip(-1, height) + 1) * (width + 2) + column.clip(-1, width) + 1
+            return np.asarray(flat.take(places.astype(np.intp), -2))
+
+        if interpolation == Inter.NEAREST:
+            return pixels(np.floor(y + 0.5), np.floor(x + 0.5))
         across = list(zip(*_taps(x, interpolation), strict=True))
         total = np.zeros((*lead, *size, channels))
         for row, row_weight in zip(*_taps(y, interpolation), strict=True):
             for column, weight in across:
-                pixels = framed[..., row.clip(-1, height) + 1, column.clip(-1, width) + 1, :]
-                total += pixels * (row_weight * weight)[..., None]
+                total += pixels(row, column) * (row_weight * weight)[..., None]
         return rounded_to(total, array.dtype)
 
     return on_pixels(sampled, image)
