@@ -152,6 +152,8 @@ class Function:
     """Positions of the arguments that a call overwrites, with the body's last results."""
     device: str = ""
     """Where it runs, once subnets are divided: "host" or a target's name."""
+    operator: str = ""
+    """The name of the custom operator that it is, if it is one."""
     input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
 
