@@ -36,13 +36,13 @@ def calls_in_each_step(function):
     return counts
 
 
-# The cost of a group levels off only at 160 ops, so `fan_in` would need a much larger test.
-@pytest.mark.parametrize("shape", [each for each in SHAPES if each is not large_programs.fan_in])
+@pytest.mark.parametrize("shape", SHAPES)
 def test_four_times_the_ops_take_about_four_times_the_calls(shape):
-    small, large = (calls_in_each_step(large_program(shape, size)) for size in (120, 480))
-    assert {
-        step: large[step] / small[step] for step in small if large[step] > 6 * small[step]
-    } == {}
+    # A concatenation joins no group once it has more than 160 operands.
+    least = 330 if shape is large_programs.fan_in else 120
+    small, large = (calls_in_each_step(large_program(shape, n)) for n in (least, 4 * least))
+    # Quadratic work would give 16. Where groups happen to end moves the figure a little.
+    assert [step for step in small if large[step] > 7 * small[step]] == []
 
 
 @pytest.mark.parametrize("shape", [large_programs.chain, large_programs.views])
