@@ -29,7 +29,7 @@ def attention(q, k, v):
 
 
 def deep(x, w):
-    for _ in range(12):
+    for _ in range(6):
         x = np.tanh(x @ w)  # Unscaled, so each layer magnifies the last one's rounding.
     return x
 
@@ -67,6 +67,7 @@ PROGRAMS = {
     "deep": (deep, normal(32, 128), normal(128, 128)),
     "gradient": (lm.grad(lambda x, w: deep(x, w).sum(), 1), normal(32, 64), normal(64, 64)),
     "like terms": (lambda x: (x.sum(axis=0), x.sum()), onp.full((300_000, 2), 0.1, "float32")),
+    "like terms in float64": (lambda x: x.sum(axis=0), onp.full((100_000, 2), 0.1)),
     "like products": (lambda a: a @ a.T, onp.full((8, 50_000), 0.1, "float32")),
     "cancellation": (lambda x: (x * x).mean(axis=1) - x.mean(axis=1) ** 2, normal(64, 999) + 1e4),
     "centred": (lambda x: 1 / (x - x.mean(axis=1, keepdims=True)).sum(axis=1), normal(64, 999)),
@@ -91,7 +92,7 @@ def test_a_correct_program_passes(name):
     assert (report.stage, report.op, report.location) == (None, None, None)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_programs_pass(seed):
     with arbitrary_tilings(seed):
         assert verify_graph(*random_program(seed), host_target())

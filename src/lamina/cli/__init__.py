@@ -54,11 +54,20 @@ def _options(
     """Lamina: NumPy-style Python, differentiated and compiled to native code."""
 
 
+def _drop_callers(error: LaminaError) -> None:
+    """The calls that led to it are typer's, and none of the user's."""
+    if error.location in [call.location for call in error.stack]:
+        error.location = None
+    error.stack = []
+
+
 def main() -> None:
     """Run the command line, and exit with its status."""
     try:
         _app(prog_name="lamina")
     except (LaminaError, SettingError) as error:
+        if isinstance(error, LaminaError):
+            _drop_callers(error)
         typer.echo(f"Error: {error}", err=True)
         sys.exit(_BAD_INPUT)
     except MemoryError as error:

@@ -26,6 +26,7 @@ def dump_program(
 ) -> list[Path]:
     """The files written, apart from weights. The arguments in `fixed` become constants."""
     graph = private_copy(graph)
+    graph.output_names = graph.names_of_outputs()
     name_after_ops(graph)
     compiled = compile_for(graph, target)
     stages = {name: _bound(stage, fixed or {}) for name, stage in compiled.stages.items()}

@@ -3,22 +3,29 @@
 A file may name any path, and a page that quotes source lines gets passed around.
 """
 
-from lamina.ir import Function
+from collections.abc import Iterator
+
+from lamina.ir import Function, Op
 from lamina.source import Location
 
-_named_by_files: set[Location] = set()
+
+class FileLocation(Location):
+    """A place that a model file names."""
+
+    __slots__ = ()
 
 
-def _locations(function: Function) -> set[Location]:
-    bodies = (each.body for each in function.with_callees())
-    return {op.location for body in bodies for op in body.walk() if op.location}
+def _ops(function: Function) -> Iterator[Op]:
+    return (op for each in function.with_callees() for op in each.body.walk())
 
 
 def note_loaded(function: Function) -> None:
-    """Record that a function came from a file. Its ops may later join a traced program."""
-    _named_by_files.update(_locations(function))
+    """Mark the places of a function from a file. They stay marked if its ops join a trace."""
+    for op in _ops(function):
+        op.location = op.location and FileLocation(*op.location)
 
 
 def traced_locations(function: Function) -> set[Location]:
-    """The places of its ops that no loaded file has named."""
-    return _locations(function) - _named_by_files
+    """The places of the ops that were traced from Python."""
+    places = (op.location for op in _ops(function))
+    return {place for place in places if place and not isinstance(place, FileLocation)}

@@ -57,8 +57,12 @@ def _write_weights(weights: Mapping[str, Array], folder: Path) -> str:
         if _file_name(read_weights(path)) == path.name:
             return path.name
     with replacing(path) as partial:
+        # safetensors would leave a file that only its owner can read.
+        partial.touch()
+        mode = partial.stat().st_mode
         try:
             save_file(stored, partial)
+            partial.chmod(mode)
         except SafetensorError as error:
             raise FileError(path, f"cannot be written: {error}") from None
     return path.name

@@ -1,5 +1,6 @@
 """A stage in short form: the MLIR text's ops and value numbers, without the operands' types."""
 
+import itertools
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ from lamina.ir.printer import element_type
 
 _LONGEST_ATTRIBUTE = 80
 _LARGEST_SHOWN_CONSTANT = 4
+_MOST_CONSTANTS_IN_A_ROW = 3
+_UNLISTED_ATTRIBUTES = ("regions", "type", "grids", "parallel", "local_bytes")
+"""The row's other parts, or the table of groups, show these."""
 
 
 class Block(NamedTuple):
@@ -33,6 +37,7 @@ class Row(NamedTuple):
     source: SourceLine | None
     blocks: list[Block]
     group: int | None
+    is_folded: bool
 
 
 class Listing(NamedTuple):
@@ -87,7 +92,13 @@ class _Writer:
 
     def _block(self, heading: str, region: Region) -> Block:
         arguments = [f"{self._values([x])}: {type_text(x.type)}" for x in region.arguments]
-        rows = [self._row(op) for op in region.ops]
+        rows = []
+        for name, alike in itertools.groupby(map(self._row, region.ops), lambda row: row.op):
+            run = list(alike)
+            if name == "constant" and len(run) > _MOST_CONSTANTS_IN_A_ROW:
+                span, inner = f"{run[0].defined} … {run[-1].defined}", Block("", run, "")
+                run = [Row(span, "constants", str(len(run)), "", "", None, [inner], None, True)]
+            rows += run
         return Block(f"{heading}({', '.join(arguments)})", rows, self._values(region.results))
 
     def _values(self, values: Iterable[Value]) -> str:
@@ -100,7 +111,7 @@ class _Writer:
         parts += [
             _attribute(value) if key in ("value", "callee") else f"{key}={_attribute(value)}"
             for key, value in op.attrs.items()
-            if key not in ("regions", "type")
+            if key not in _UNLISTED_ATTRIBUTES
         ]
         return Row(
             defined,
@@ -111,4 +122,5 @@ class _Writer:
             self._sources.line(op.location),
             [self._block("", region) for region in op.regions],
             self.groups.get(op),
+            op in self.groups,
         )

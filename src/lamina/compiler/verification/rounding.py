@@ -174,9 +174,12 @@ def _error_bound(op: Op, operands: Sequence[Array], result: Array) -> Array:
     if op.primitive is primitives.max_unpool:  # Its first operand only says where terms go.
         sizes[0] = widened(operands[0])
     total = np.asarray(op.primitive.evaluate(*sizes, **op.attrs))
-    # The errors of n additions add up like a random walk.
-    bound = 2 * math.sqrt(terms) * (epsilon * total + least * (total != 0))
-    if op.primitive is primitives.reduce_sum and terms > _LONG_SUM:
+    is_narrow = dtypes.real_part(op.result.dtype) != dtypes.FLOAT64
+    # Errors add up like a random walk, but like terms all round the same way. In float64 the
+    # worst case is still far below any term.
+    growth = 2 * math.sqrt(terms) + min(terms, _LONG_SUM) / 8 if is_narrow else terms
+    bound = growth * (epsilon * total + least * (total != 0))
+    if op.primitive is primitives.reduce_sum and terms > _LONG_SUM and is_narrow:
         bound = bound + _drift(operands[0], op.attrs["axes"], terms).reshape(result.shape)
     return np.asarray(bound)
 
@@ -195,7 +198,7 @@ def _count_of_terms(op: Op) -> int:
 
 
 def _drift(x: Array, axes: Sequence[int], terms: int) -> Array:
-    """The worst error of several orders of adding. Like terms all round the same way."""
+    """The worst error that any of several orders of adding makes."""
     rows = np.moveaxis(x, axes, range(len(axes))).reshape(terms, -1)
     rows = rows.astype(dtypes.accumulator(x.dtype), copy=False)
     worst = np.zeros(rows.shape[1])
