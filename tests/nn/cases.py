@@ -72,6 +72,7 @@ LAYERS = [
         nn.ReflectionPad1d((3, 1))
         nn.ReplicationPad1d(2)
         nn.Upsample(size=12, mode="linear")
+        nn.Upsample(size=21, mode="linear")
         nn.Upsample(size=5)""",
         SEQUENCE,
     ),
@@ -289,6 +290,7 @@ OPS = [
     *calls("ops.bias_add(x, y)\nops.prelu(x, y)", IMAGE, (4,)),
     *calls("ops.batch_norm(x, Tensor(SHARES[0]), Tensor(SHARES[1]), y, z)", IMAGE, (4,), (4,)),
     *calls("ops.matmul(x, y)\nops.bmm(x, y)\nops.dot(x, y)", SEQUENCE, (2, 7, 3)),
+    *each("nn.MatMul(False, True)", SEQUENCE, (3, 7)),
     *calls("ops.tensor_dot(x, y, ((0, 2), (0, 1)))", SEQUENCE, (2, 7, 3)),
     *calls("ops.meshgrid(x, y)\nops.outer(x, y)", (3,), (2,)),
     *calls(

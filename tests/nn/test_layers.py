@@ -265,3 +265,9 @@ def test_attention_matches_numpy():
     output, averaged = layer(STEPS, STEPS, STEPS, PADDED, attn_mask=FUTURE)
     close(output, mixed @ weights["out_proj.weight"].T + weights["out_proj.bias"])
     close(averaged, shares.mean(1))
+
+
+def test_a_subclass_can_apply_its_layer_with_another_weight():
+    conv, dense = nn.Conv2d(4, 3, 3, 2, has_bias=True), nn.Dense(4, 2)
+    close(conv.bias_add(conv.conv2d(IMAGE, conv.weight), conv.bias), conv(IMAGE))
+    close(dense.bias_add(dense.matmul(ROWS, dense.weight), dense.bias), dense(ROWS))

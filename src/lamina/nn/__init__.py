@@ -22,7 +22,7 @@ from lamina.nn._images import (
     PixelUnshuffle, ReflectionPad1d, ReflectionPad2d, ReflectionPad3d, ReplicationPad1d,
     ReplicationPad2d, ReplicationPad3d, SSIM, Unfold, Upsample, ZeroPad2d,
 )
-from lamina.nn._linear import Dense, Embedding
+from lamina.nn._linear import Dense, Embedding, MatMul
 from lamina.nn._losses import (
     BCELoss, BCEWithLogitsLoss, CTCLoss, CosineEmbeddingLoss, CrossEntropyLoss, DiceLoss,
     GaussianNLLLoss, HingeEmbeddingLoss, HuberLoss, KLDivLoss, L1Loss, LossBase, MAELoss, MSELoss,
@@ -57,10 +57,10 @@ __all__ = [
     "GaussianNLLLoss", "GroupNorm", "HShrink", "HSigmoid", "HSwish", "Hardtanh",
     "HingeEmbeddingLoss", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d",
     "InstanceNorm3d", "KLDivLoss", "L1Loss", "LSTMCell", "LayerNorm", "LeakyReLU", "LogSigmoid",
-    "LogSoftmax", "LossBase", "MAELoss", "MSELoss", "MarginRankingLoss", "MaxPool1d", "MaxPool2d",
-    "MaxPool3d", "Mish", "MultiLabelSoftMarginLoss", "MultiheadAttention", "NLLLoss", "OneHot",
-    "PReLU", "Pad", "PixelShuffle", "PixelUnshuffle", "RMSELoss", "RMSNorm", "RNNCell", "ReLU",
-    "ReLU6", "ReflectionPad1d", "ReflectionPad2d", "ReflectionPad3d", "ReplicationPad1d",
+    "LogSoftmax", "LossBase", "MAELoss", "MSELoss", "MarginRankingLoss", "MatMul", "MaxPool1d",
+    "MaxPool2d", "MaxPool3d", "Mish", "MultiLabelSoftMarginLoss", "MultiheadAttention", "NLLLoss",
+    "OneHot", "PReLU", "Pad", "PixelShuffle", "PixelUnshuffle", "RMSELoss", "RMSNorm", "RNNCell",
+    "ReLU", "ReLU6", "ReflectionPad1d", "ReflectionPad2d", "ReflectionPad3d", "ReplicationPad1d",
     "ReplicationPad2d", "ReplicationPad3d", "SeLU", "SequentialCell", "SiLU", "Sigmoid",
     "SmoothL1Loss", "SoftMarginLoss", "SoftShrink", "Softmax", "Softmax2d",
     "SoftmaxCrossEntropyWithLogits", "Softmin", "Softsign", "Tanh", "Tanhshrink", "Threshold",

@@ -78,7 +78,7 @@ class MultiheadAttention(Cell):
         """Queries, keys and values, each of shape (batch, length, embed_dim)."""
         weights = [self.q_proj_weight, self.k_proj_weight, self.v_proj_weight]
         if self.in_proj_weight is not None:
-            weights = np.split(self.in_proj_weight, 3)
+            weights = [*np.split(self.in_proj_weight, 3)]
         biases = [None] * 3 if self.in_proj_bias is None else np.split(self.in_proj_bias, 3)
         projected = []
         for x, weight, bias in zip(inputs, weights, biases, strict=True):
@@ -97,7 +97,7 @@ class MultiheadAttention(Cell):
         return projected
 
     def _heads(self, x: Tensor) -> Tensor:
-        return np.reshape(x, (*x.shape[:2], self.num_heads, self.head_dim)).swapaxes(1, 2)
+        return np.swapaxes(np.reshape(x, (*x.shape[:2], self.num_heads, self.head_dim)), 1, 2)
 
     def _extended(self, x: Tensor, learned: Any) -> Tensor:
         """Keys or values, followed by the learned one and the zero one if the layer has them."""

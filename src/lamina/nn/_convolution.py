@@ -10,7 +10,7 @@ from lamina.nn._cell import Cell
 from lamina.nn._initializers import fans, weight_or_bias
 from lamina.numpy._arguments import check_option
 from lamina.ops._checks import floats, in_dtype_of, per_axis, positive, with_layout
-from lamina.ops._convolution import convolution, read_padding, transposed_convolution
+from lamina.ops._convolution import bias_add, convolution, read_padding, transposed_convolution
 
 
 class _Conv(Cell):
@@ -87,6 +87,16 @@ class _Conv(Cell):
 
 class Conv2d(_Conv):
     """A convolution of images. A `padding` of four is (top, bottom, left, right)."""
+
+    # Subclasses written for MindSpore call these two, which its layer holds as primitives.
+    def conv2d(self, x: Tensor, weight: Tensor) -> Tensor:
+        """This layer's convolution, channels first, with another weight and no bias."""
+        settings = self.stride, self.pad_mode, self.padding, self.dilation, self.group
+        return convolution(self.cls_name, 2, x, weight, None, *settings)
+
+    def bias_add(self, x: Tensor, bias: Tensor) -> Tensor:
+        """Add a number to each channel."""
+        return bias_add(x, bias)
 
 
 class Conv3d(_Conv):

@@ -1,15 +1,15 @@
-"""Layers that are a matrix: products with it, and look-ups in it."""
+"""Products with a matrix, and look-ups in one."""
 
 from typing import Any
 
 from lamina import numpy as np
-from lamina.core.tensor import Tensor
+from lamina.core.tensor import Tensor, as_tensor
 from lamina.errors import OutOfRangeError
 from lamina.nn._activations import as_activation
 from lamina.nn._cell import Cell
 from lamina.nn._initializers import parameter, weight_or_bias
 from lamina.ops._checks import check_channels, floats, in_dtype_of, indices_below, positive
-from lamina.ops._convolution import dense
+from lamina.ops._convolution import bias_add, dense
 
 
 class Dense(Cell):
@@ -40,8 +40,30 @@ class Dense(Cell):
         y = dense(x, *in_dtype_of(x, weight, self.bias if self.has_bias else None))
         return self.activation(y) if self.activation_flag else y
 
+    # Subclasses written for MindSpore call these two, which its layer holds as primitives.
+    def matmul(self, x: Tensor, weight: Tensor) -> Tensor:
+        """x @ weight.T."""
+        return dense(x, weight)
+
+    def bias_add(self, x: Tensor, bias: Tensor) -> Tensor:
+        """Add a number to each column."""
+        return bias_add(x, bias)
+
     def extend_repr(self) -> str:
         return self._settings("in_channels", "out_channels", "has_bias")
+
+
+class MatMul(Cell):
+    """x1 @ x2, with the last two axes of either exchanged first."""
+
+    def __init__(self, transpose_x1: bool = False, transpose_x2: bool = False) -> None:
+        super().__init__()
+        self.transpose_x1, self.transpose_x2 = transpose_x1, transpose_x2
+
+    def construct(self, x1: Tensor, x2: Tensor) -> Tensor:
+        left, right = as_tensor(x1, self.cls_name), as_tensor(x2, self.cls_name)
+        left = left.mT if self.transpose_x1 and left.ndim > 1 else left
+        return left @ (right.mT if self.transpose_x2 and right.ndim > 1 else right)
 
 
 class Embedding(Cell):

@@ -42,7 +42,7 @@ class LossBase(Cell):
 
     def mul(self, x: Any, y: Any) -> Tensor:
         """x * y."""
-        return np.multiply(x, y)  # type: ignore[no-any-return]
+        return np.multiply(x, y)
 
     def reduce_mean(self, x: Tensor, axis: Any = ()) -> Tensor:
         """The mean over some axes; () means all."""
@@ -263,7 +263,8 @@ class GaussianNLLLoss(LossBase):
 
     def construct(self, logits: Tensor, labels: Tensor, var: Tensor) -> Tensor:
         settings = self.full, self.eps, self.reduction
-        return functions.gaussian_nll_loss(*self._pair(logits, labels), var, *settings)
+        means, targets = self._pair(logits, labels)
+        return functions.gaussian_nll_loss(means, targets, var, *settings)
 
 
 class DiceLoss(LossBase):

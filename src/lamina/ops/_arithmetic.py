@@ -44,7 +44,7 @@ sin, cos, tan, sinh, cosh = map(_unary, (np.sin, np.cos, np.tan, np.sinh, np.cos
 asin, acos, atan = arcsin, arccos, arctan = tuple(map(_unary, (np.asin, np.acos, np.atan)))
 asinh, acosh, atanh = map(_unary, (np.asinh, np.acosh, np.atanh))
 deg2rad, rad2deg = map(_unary, (np.deg2rad, np.rad2deg))
-real, imag, conj, angle = map(_unary, (np.real, np.imag, np.conj, np.angle))
+real, imag, conj, angle = _unary(np.real), _unary(np.imag), _unary(np.conj), _unary(np.angle)
 isnan, isinf, isfinite = map(_unary, (np.isnan, np.isinf, np.isfinite))
 logical_not = _unary(np.logical_not)
 

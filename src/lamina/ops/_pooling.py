@@ -183,28 +183,28 @@ def adaptive_pool(
     wanted = per_axis(output_size, rank, name, "output_size")
     check_window_fits(name, size, (1,) * rank, ((0, 0),) * rank)
     if is_maximum:
-        return _adaptive(x, wanted, np.max)
+        return _adaptive(x, wanted, is_maximum)
     (wide,), dtype = widened(name, x)
-    return as_type(_adaptive(wide, wanted, np.mean), dtype, name)
+    return as_type(_adaptive(wide, wanted, is_maximum), dtype, name)
 
 
-def _adaptive(x: Tensor, wanted: Shape, reduce: Any) -> Tensor:
+def _adaptive(x: Tensor, wanted: Shape, is_maximum: bool) -> Tensor:
     rank = len(wanted)
     size = x.shape[-rank:]
-    if reduce is np.mean and max(wanted) == 1:
+    if not is_maximum and max(wanted) == 1:
         return np.mean(x, tuple(range(-rank, 0)), keepdims=True)
     for axis in reversed(range(-rank, 0)):
         if size[axis] % wanted[axis]:
             rest = (slice(None),) * (-axis - 1)
             parts = [x[(..., part, *rest)] for part in adaptive_windows(size[axis], wanted[axis])]
-            x = np.concatenate([_whole_axis(part, axis, reduce) for part in parts], axis)
+            x = np.concatenate([_whole_axis(part, axis, is_maximum) for part in parts], axis)
     window = tuple(length // count for length, count in zip(x.shape[-rank:], wanted, strict=True))
     pool = read_pool("adaptive pooling", rank, window, None, "valid", 0)
-    return average_pool(pool, x) if reduce is np.mean else maximum_pool(pool, x)  # type: ignore[no-any-return]
+    return np.asarray(maximum_pool(pool, x)) if is_maximum else average_pool(pool, x)
 
 
-def _whole_axis(x: Tensor, axis: int, reduce: Any) -> Tensor:
-    if reduce is np.mean:
+def _whole_axis(x: Tensor, axis: int, is_maximum: bool) -> Tensor:
+    if not is_maximum:
         return np.mean(x, axis, keepdims=True)
     # np.max would share the gradient among ties.
     return np.take_along_axis(x, np.argmax(x, axis, keepdims=True), axis)
@@ -227,8 +227,8 @@ def adaptive_maximum_pool(
     places = np.broadcast_to(np.arange(math.prod(size), dtype=dtypes.INT64).reshape(size), x.shape)
     for axis in reversed(range(-rank, 0)):
         rest = (slice(None),) * (-axis - 1)
-        keys = [(..., part, *rest) for part in adaptive_windows(size[axis], peaks.shape[axis])]
-        best = [np.argmax(x[key], axis, keepdims=True) + key[1].start for key in keys]
+        parts = adaptive_windows(size[axis], peaks.shape[axis])
+        best = [np.argmax(x[..., part, *rest], axis, keepdims=True) + part.start for part in parts]
         x, places = (
             np.take_along_axis(each, np.concatenate(best, axis), axis) for each in (x, places)
         )

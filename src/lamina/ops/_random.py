@@ -109,7 +109,7 @@ def _joint_shape(shape: ShapeLike, *parameters: ArrayLike) -> Any:
 
 def normal(shape: ShapeLike, mean: ArrayLike, stddev: ArrayLike, seed: Any = None) -> Tensor:
     """The normal distribution. The parameters broadcast with `shape`."""
-    return randn(_joint_shape(shape, mean, stddev)) * stddev + mean
+    return np.add(np.multiply(randn(_joint_shape(shape, mean, stddev)), stddev), mean)
 
 
 def uniform(
@@ -129,7 +129,7 @@ def uniform(
 def bernoulli(input: ArrayLike, p: ArrayLike = 0.5, seed: Any = None) -> Tensor:
     """Ones with probability `p` and otherwise zeros, with the shape and dtype of `input`."""
     x = as_tensor(input, "bernoulli")
-    return (rand(x.shape) < fraction(p, "bernoulli", "p")).astype(x.dtype)
+    return np.less(rand(x.shape), fraction(p, "bernoulli", "p")).astype(x.dtype)
 
 
 def multinomial(

@@ -28,7 +28,8 @@ def _reduction(original: Callable[..., Tensor]) -> _Reduction:
 
 
 mean = reduce_mean = _reduction(np.mean)
-reduce_sum, reduce_prod, reduce_max, reduce_min = map(_reduction, (np.sum, np.prod, np.max, np.min))
+reduce_sum, reduce_prod = _reduction(np.sum), _reduction(np.prod)
+reduce_max, reduce_min = _reduction(np.max), _reduction(np.min)
 
 
 def sum(

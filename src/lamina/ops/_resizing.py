@@ -17,6 +17,7 @@ from lamina.numpy._arguments import (
     widened,
     with_rank,
 )
+from lamina.ops._arithmetic import addn
 from lamina.ops._checks import channels_first, per_axis, with_layout
 from lamina.ops._pooling import adaptive_pool
 
@@ -75,7 +76,7 @@ def _blended(x: Tensor, axis: int, places: Array, weights: Array) -> Tensor:
     if length > _LONGEST_AXIS_BY_PRODUCT:
         columns = weights.T.astype(x.dtype).reshape(-1, count, *[1] * (x.ndim - axis - 1))
         parts = [np.take(x, at, axis) * share for at, share in zip(places.T, columns, strict=True)]
-        return sum(parts[1:], parts[0])
+        return addn(parts)
     matrix = numpy.zeros((count, length), x.dtype)
     numpy.add.at(matrix, (numpy.arange(count)[:, None], places), weights)
     if axis == x.ndim - 1:
@@ -83,6 +84,26 @@ def _blended(x: Tensor, axis: int, places: Array, weights: Array) -> Tensor:
     before, after = x.shape[:axis], x.shape[axis + 1 :]
     rows = np.reshape(x, (*before, length, math.prod(after)))
     return np.reshape(np.matmul(matrix, rows), (*before, count, *after))
+
+
+def _is_periodic(sources: Array, length: int) -> bool:
+    factor, rest = divmod(len(sources), length)
+    return (
+        factor > 1 and not rest and numpy.allclose(sources[factor:] - sources[:-factor], 1, 0, 1e-9)
+    )
+
+
+def _blended_in_phases(x: Tensor, axis: int, sources: Array) -> Tensor:
+    """Linear enlargement by a whole factor, from slices alone. `sources` are the first input's."""
+    first, last = x[along(axis, slice(1))], x[along(axis, slice(-1, None))]
+    edged = np.concatenate([first, x, last], axis)
+    before, after = edged[along(axis, slice(-2))], edged[along(axis, slice(2, None))]
+    phases = [
+        x * (1 - abs(offset)) + (after if offset > 0 else before) * abs(offset) if offset else x
+        for offset in sources.tolist()
+    ]
+    shape = *x.shape[:axis], x.shape[axis] * len(phases), *x.shape[axis + 1 :]
+    return np.reshape(np.stack(phases, axis + 1), shape)
 
 
 def resized(
@@ -105,6 +126,8 @@ def resized(
         sources = _sources(x.shape[axis], size[at], coordinates, scales[at] if scales else None)
         if kernel == "nearest":
             y = _nearest(y, axis, sources, coordinates)
+        elif kernel == "linear" and _is_periodic(sources, x.shape[axis]):
+            y = _blended_in_phases(y, axis, sources[: size[at] // x.shape[axis]])
         elif not numpy.array_equal(sources, numpy.arange(x.shape[axis])):
             y = _blended(y, axis, *_taps(sources, x.shape[axis], kernel == "cubic", coordinates))
     return y.astype(dtype, copy=y is x)

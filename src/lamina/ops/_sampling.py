@@ -58,7 +58,7 @@ def grid_sample(
     total: Any = 0
     for corner in itertools.product(*choices):
         indices, weights = zip(*corner, strict=True)
-        total = total + pixels[(batch, *indices)] * math.prod(weights)[..., None]
+        total = total + pixels[(batch, *indices)] * np.expand_dims(math.prod(weights), -1)
     return as_type(np.moveaxis(total, -1, 1), dtype, name)
 
 
