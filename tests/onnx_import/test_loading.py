@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -11,7 +12,9 @@ from onnx_import.node_cases import function_of, interpreted
 
 import lamina as lm
 from lamina.errors import ShapeError, TraceError
+from lamina.formats.model import ports_of
 
+SAMPLES = Path(__file__).parents[1] / "fixtures/onnx"
 DENSE = """g (float[batch, 2, 3] image) => (float[batch, 4] scores) {
     shape = Shape(image)
     count = Gather(shape, first)
@@ -36,6 +39,13 @@ def test_shape_arithmetic_folds_away_for_each_batch(tmp_path):
     assert computing == ["reshape", "transpose", "matmul", "add", "tanh"]
     with pytest.raises(ShapeError, match=r"input 'image' of .*model.onnx must have shape"):
         model(normal(5, 3, 2))
+
+
+@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.onnx")), ids=lambda path: path.stem)
+def test_sample_models_match_onnx_runtime(path):
+    model = lm.load(path)
+    (port,) = ports_of(model)
+    assert_matches(path, normal(*port.shape), model=model, run=interpreted, tolerance=1e-4)
 
 
 def test_names_and_places_survive(tmp_path):

@@ -10,8 +10,10 @@ DEEPEST_NESTING = 32
 """Of subgraphs and function calls together."""
 MOST_NODES = 200_000
 """With functions expanded and loops unrolled."""
+MOST_OPS = 1_000_000
+"""In the IR, to which one node can add many."""
 MOST_UNROLLED_TRIPS = 10_000
-MOST_TRIPS = 2**31
+MOST_TRIPS = 1_000_000
 """Of a loop that has no way to end sooner."""
 MOST_AXES = 32
 LONGEST_LIST = 2**16

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 import onnx
@@ -39,7 +40,7 @@ def _operator(domain: str, name: str, opset: int) -> _Operator | None:
         schema = onnx.defs.get_schema(name, opset, domain)
     except onnx.defs.SchemaError:
         return None
-    known = schema.attributes
+    known: Mapping[str, Any] = schema.attributes
     return _Operator(
         schema,
         {key: each.type.value for key, each in known.items()},
@@ -190,7 +191,10 @@ class Parser:
     def _call(self, function: FunctionProto, node: Node, scope: _Scope) -> Graph:
         if len(node.inputs) > len(function.input) or len(node.outputs) > len(function.output):
             raise ModelError(f"{node.label} has more inputs or outputs than its function")
-        arguments = [(name, each.SerializeToString()) for name, each in scope.arguments.items()]
+        arguments = [
+            (name, sha256(each.SerializeToString()).digest())
+            for name, each in scope.arguments.items()
+        ]
         key = (function.domain, function.name, function.overload, *arguments)
         if key not in self._expanded:
             self._expanded[key] = self._function(function, scope)

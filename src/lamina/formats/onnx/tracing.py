@@ -48,7 +48,7 @@ class Budget:
         self._largest_tensor = min(allowed, limits.LARGEST_TENSOR)
         allowed = limits.SPARE_BYTES + limits.FOLDED_PER_GIVEN_BYTE * given_bytes
         self._most_folded = min(allowed, limits.LARGEST_TENSOR)
-        self._folded = self._nodes = 0
+        self._folded = self._nodes = self._ops = 0
 
     def check(self, type: TensorType) -> None:
         """Refuse a tensor that is too large. An empty axis is no excuse for a vast one."""
@@ -73,6 +73,11 @@ class Budget:
         self._nodes += 1
         if self._nodes > limits.MOST_NODES:
             raise LimitError(f"it unrolls to more than {limits.MOST_NODES:,} nodes")
+
+    def count_op(self) -> None:
+        self._ops += 1
+        if self._ops > limits.MOST_OPS:
+            raise LimitError(f"it makes more than {limits.MOST_OPS:,} ops")
 
 
 class ImportTrace(StagingTrace):
@@ -110,6 +115,7 @@ class ImportTrace(StagingTrace):
     def process(self, primitive: Primitive, operands: Sequence[Raw], attrs: Attributes) -> Any:
         result = super().process(primitive, operands, attrs)
         op = self.region.ops[-1]
+        self.budget.count_op()
         for value in op.results:
             self.budget.check(value.type)
         if primitive.multiple_results or not op.operands or op.result.type.size > _SMALL_CONSTANT:

@@ -52,7 +52,7 @@ class _Axis(NamedTuple):
             case "tf_half_pixel_for_nn":
                 return (at + 0.5) / scale
             case "align_corners":
-                return at * (old - 1) / max(new - 1, 1)
+                return numpy.asarray(at * (old - 1) / max(new - 1, 1))
             case "tf_crop_and_resize" if new > 1:
                 return start * (old - 1) + at * (end - start) * (old - 1) / (new - 1)
             case "tf_crop_and_resize":
