@@ -25,7 +25,7 @@ SOURCES: dict[str, tuple[str, ...]] = {
     "dtype": (f"{_NAMES}.dtype",),
     "initializer": (f"{_NAMES}.initializer", "lamina.nn.initializer"),
     "log": (f"{_NAMES}.log",),
-    "nn": ("lamina.compat.classes.layers", "lamina.nn"),
+    "nn": ("lamina.compat.classes.containers", "lamina.compat.classes.layers", "lamina.nn"),
     "numpy": ("lamina.numpy",),
     "ops": _OPS,
     "parallel": (f"{_NAMES}.parallel",),

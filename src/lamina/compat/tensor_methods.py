@@ -2,8 +2,7 @@
 
 import operator
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from lamina import numpy as np
@@ -89,6 +88,8 @@ class _Methods:
     def clone(self: Any) -> Any:
         return self.copy()
 
+    value = clone
+
     def to(self: Any, dtype: Any) -> Any:
         return self.astype(dtype, copy=False)
 
@@ -105,6 +106,11 @@ class _Methods:
     def assign_value(self: Any, value: Any) -> Any:
         self[...] = value
         return self
+
+    fill_ = copy_ = assign_value
+
+    def zero_(self: Any) -> Any:
+        return self.assign_value(0)
 
     def new_zeros(self: Any, size: Any, dtype: Any = None) -> Any:
         return np.zeros(size, self.dtype if dtype is None else dtype)
@@ -157,7 +163,8 @@ class _Methods:
         return self.T
 
 
-def _methods() -> dict[str, _Method]:
+def tensor_methods() -> dict[str, _Method]:
+    """All of them, by name."""
     # MindSpore's Tensor has many of its functions as methods, with the tensor as first argument.
     shared = set(REAL_NAMES["Tensor"].split()).intersection(ops.__all__)
     return {
@@ -167,19 +174,3 @@ def _methods() -> dict[str, _Method]:
         **{f"__i{name}__": _rebinding(name) for name in _AUGMENTED.split()},
         **{name: member for name, member in vars(_Methods).items() if callable(member)},
     }
-
-
-@contextmanager
-def mindspore_methods() -> Iterator[None]:
-    """Give them to Tensor, and take them back at the end."""
-    methods, earlier = _methods(), dict(vars(Tensor))
-    for name, method in methods.items():
-        setattr(Tensor, name, method)
-    try:
-        yield
-    finally:
-        for name in methods:
-            if name in earlier:
-                setattr(Tensor, name, earlier[name])
-            else:
-                delattr(Tensor, name)

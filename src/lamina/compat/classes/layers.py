@@ -1,15 +1,30 @@
-"""Layers that MindSpore 2.x removed or keeps only for old programs."""
+"""Layers that MindSpore 2.x removed, or that are made for its parameter server and clusters."""
 
 from typing import Any
 
 from lamina import nn
 from lamina import numpy as np
+from lamina.compat.missing import UnsupportedError
 from lamina.compat.names.common import unchanged
 from lamina.compat.operations.windows import resize_bilinear
+from lamina.context import get_auto_parallel_context
 from lamina.core.tensor import Tensor
 from lamina.errors import ArgumentError
+from lamina.nn._training.checks import number
+from lamina.nn._training.optimizer import Gradients, Params
 
-__all__ = ["MatMul", "Norm", "Range", "ResizeBilinear", "_Loss", "opt_init_args_register"]
+__all__ = [
+    "FTRL",
+    "EmbeddingLookup",
+    "MatMul",
+    "Norm",
+    "Range",
+    "ResizeBilinear",
+    "SyncBatchNorm",
+    "_Loss",
+    "_VirtualDatasetCell",
+    "opt_init_args_register",
+]
 
 _Loss = nn.LossBase
 opt_init_args_register = unchanged
@@ -66,3 +81,84 @@ class Range(nn.Cell):
 
     def construct(self) -> Tensor:
         return np.arange(*self.bounds)
+
+
+class EmbeddingLookup(nn.Embedding):
+    """An Embedding. Its table is whole, in this process, and its gradient dense."""
+
+    BATCH_SLICE, FIELD_SLICE = "batch_slice", "field_slice"
+    TABLE_ROW_SLICE, TABLE_COLUMN_SLICE = "table_row_slice", "table_column_slice"
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        param_init: Any = "normal",
+        target: str = "CPU",
+        slice_mode: str = BATCH_SLICE,
+        manual_shapes: Any = None,
+        max_norm: float | None = None,
+        sparse: bool = True,
+        vocab_cache_size: int = 0,
+        dtype: Any = np.float32,
+    ) -> None:
+        super().__init__(vocab_size, embedding_size, embedding_table=param_init, dtype=dtype)
+        self.max_norm = max_norm
+
+    def construct(self, ids: Tensor) -> Tensor:
+        rows = super().construct(ids)
+        return rows if self.max_norm is None else nn.ClipByNorm(-1)(rows, np.array(self.max_norm))
+
+
+class SyncBatchNorm(nn.BatchNorm2d):
+    """On one rank this is BatchNorm2d. Statistics are not shared, so more ranks are refused."""
+
+    def __init__(self, *args: Any, process_groups: Any = None, **settings: Any) -> None:
+        if get_auto_parallel_context("device_num") > 1:
+            raise UnsupportedError("SyncBatchNorm runs on one rank only", "use BatchNorm2d")
+        super().__init__(*args, **settings)
+
+
+class _VirtualDatasetCell(nn.Cell):
+    """Marks the inputs of a model that is to be sharded. Here it only calls the model."""
+
+    def __init__(self, backbone: nn.Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self._backbone = backbone
+
+    def construct(self, *inputs: Any) -> Any:
+        return self._backbone(*inputs)
+
+
+class FTRL(nn.Optimizer):
+    """Follow the regularized leader (McMahan and others, 2013), with dense gradients."""
+
+    def __init__(
+        self,
+        params: Params,
+        initial_accum: float = 0.1,
+        learning_rate: float = 0.001,
+        lr_power: float = -0.5,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        use_locking: bool = False,
+        loss_scale: float = 1.0,
+        weight_decay: Any = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self.power, self.l1, self.l2 = number(-lr_power, "-lr_power"), l1, l2
+        self.moments = self.parameters.clone("moments", number(initial_accum, "initial_accum"))
+        self.linear = self.parameters.clone("linear", "zeros")
+
+    def construct(self, gradients: Gradients) -> bool:
+        gradients, rate = self._prepared(gradients), self._next_rate()
+        settings = rate, self.power, self.l1, self.l2
+        return self._apply(_follow_leader, gradients, settings, self.moments, self.linear)
+
+
+def _follow_leader(weight: Tensor, gradient: Tensor, *settings_and_state: Any) -> list[Tensor]:
+    rate, power, l1, l2, squares, linear = settings_and_state
+    grown = squares + gradient * gradient
+    linear = linear + gradient - (grown**power - squares**power) / rate * weight
+    leader = (np.sign(linear) * l1 - linear) / (grown**power / rate + 2 * l2)
+    return [np.where(abs(linear) > l1, leader, 0), grown, linear]

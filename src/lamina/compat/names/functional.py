@@ -68,6 +68,7 @@ _NAMES: dict[str, Any] = {
     "ReduceOp": ReduceOp,
     "Tensor": Tensor,
     "constexpr": unchanged,
+    "control_depend": lambda earlier, later: True,
     "core": unchanged,
     "depend": depend,
     "hyper_add": HyperMap(operator.add),

@@ -8,6 +8,7 @@ from lamina.compat.classes.primitive import Kernel
 from lamina.core.tensor import Tensor
 from lamina.errors import ArgumentError
 from lamina.numpy._arguments import check_option
+from lamina.transforms.autodiff.gradient import stop_gradient
 from lamina.transforms.control_flow import scan
 
 _Four = tuple[float, float, float, float]
@@ -139,8 +140,9 @@ def _roi_align(
         raise ArgumentError(
             f"ROIAlign needs a fixed number of samples, got sample_num={sample_num}", "use 2"
         )
-    start = _wide(rois)[:, 1:3] * spatial_scale
-    size = (_wide(rois)[:, 3:5] + roi_end_mode) * spatial_scale - start
+    rois = stop_gradient(_wide(rois))
+    start = rois[:, 1:3] * spatial_scale
+    size = (rois[:, 3:5] + roi_end_mode) * spatial_scale - start
     size = size if roi_end_mode else np.maximum(size, 1)
     columns, rows = (
         start[:, [axis]] + size[:, [axis]] * ((np.arange(count) + 0.5) / count)

@@ -126,6 +126,7 @@ OPERATIONS: dict[str, Kernel] = {
     "Broadcast": lambda tensors, *, root_rank, group=_WORLD: tuple(
         communication.broadcast(each, root_rank, group) for each in tensors
     ),
+    "ControlDepend": lambda earlier, later, *, depend_mode=0: True,
     "Depend": depend,
     "FloatStatus": _not_finite,
     "IndexAdd": _index_add,

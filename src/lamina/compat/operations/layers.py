@@ -40,7 +40,7 @@ def _batch_norm(
     return y, scale, bias, mean, variance
 
 
-def _layer_norm(
+def layer_norm(
     x: Tensor,
     gamma: Tensor,
     beta: Tensor,
@@ -143,7 +143,7 @@ OPERATIONS: dict[str, Kernel] = {
     "HSwish": ops.hardswish,
     "KLDivLoss": lambda x, labels, *, reduction="mean": ops.kl_div(x, labels, reduction),
     "LRN": _local_response,
-    "LayerNorm": _layer_norm,
+    "LayerNorm": layer_norm,
     "LogSoftmax": lambda x, *, axis=-1: ops.log_softmax(x, axis),
     "Mish": ops.mish,
     "NLLLoss": _nll_loss,
