@@ -140,7 +140,7 @@ def test_overlapping_addresses(monkeypatch):
 
     monkeypatch.setattr(planning, "assign_offsets", all_at_zero)
     report = lm.verify(overlapping, X, W)
-    assert report.stage == "planned"
+    assert (report.stage, "overlap" in report.problem) == ("planned", True), report
     assert report.location in (line_of(overlapping, "first - "), line_of(overlapping, "x @ w"))
 
 
@@ -150,10 +150,10 @@ def plant_in_kernels(monkeypatch, old, new, condition=lambda planned: True):
     def swap(old, new):
         return lambda op: setattr(op, "primitive", new) if op.primitive is old else None
 
-    def faulty(planned, machine, right=executable.write_program):
+    def faulty(planned, *options, right=executable.write_program):
         if not condition(planned):
-            return right(planned, machine)
-        program = right(with_tile_ops_changed(planned, swap(old, new)), machine)
+            return right(planned, *options)
+        program = right(with_tile_ops_changed(planned, swap(old, new)), *options)
         with_tile_ops_changed(planned, swap(new, old))
         return program
 

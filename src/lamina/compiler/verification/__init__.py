@@ -1,7 +1,7 @@
 """Runs a program at every stage and as target code, and finds the first place that departs."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 
@@ -104,11 +104,27 @@ def _check_run(
     with _finding("running it failed", after.walk):
         after.run(arguments)
     with _finding("running it failed"):
-        count = compare_runs(before, after, rewrite, arguments)
-        if after.stage in ("groups", "planned"):
-            _run_with_checks(after.function, arguments)
+        try:
+            count = compare_runs(before, after, rewrite, arguments)
+        except DepartureError as found:
+            with suppress(LaminaError):
+                cause = _memory_fault(after, arguments)
+                found.problem += f"\n{cause.problem}" if cause else ""
+            raise
+        if fault := _memory_fault(after, arguments):
+            raise fault
     before.walk.arrays.clear()
     return count
+
+
+def _memory_fault(run: StageRun, arguments: Sequence[Array]) -> DepartureError | None:
+    """It may explain a wrong number, or be a fault that these arguments do not show."""
+    try:
+        if run.stage in ("groups", "planned"):
+            _run_with_checks(run.function, arguments)
+    except DepartureError as found:
+        return found
+    return None
 
 
 def _check_signature(before: Function, after: Function) -> None:
