@@ -185,3 +185,15 @@ def test_live_blocks_never_overlap(blocks):
             assert offset % ALIGNMENT == 0 and offset + block.nbytes <= size
             taken[offset : offset + block.nbytes] += block.first <= step <= block.last
         assert taken.max(initial=0) <= 1
+
+
+@pytest.mark.parametrize("shape", [(), (3,), (1, 3), (5, 1)])
+def test_a_scan_over_a_broadcast_never_makes_the_whole_of_it(shape):
+    def total(x):
+        rows = np.broadcast_to(x, (5, 3))
+        return lm.scan(lambda carry, row: (carry * 2 + row, None), np.zeros(3), rows)[0]
+
+    x = numpy.asarray(normal(*shape))
+    assert "5x3x" not in str(stages(total, x)["simplified"])
+    wanted = 2.0 ** numpy.arange(4, -1, -1) @ numpy.broadcast_to(x, (5, 3))
+    numpy.testing.assert_allclose(lm.jit(total)(lm.Tensor(x)), wanted, 1e-5)

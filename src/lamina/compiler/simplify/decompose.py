@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lamina import primitives
-from lamina.compiler.simplify.emitter import Emitter
+from lamina.compiler.simplify.emitter import Emitter, made_by
 from lamina.ir import Op, Value, dtypes
 
 
@@ -34,6 +34,19 @@ def position(emitter: Emitter, op: Op) -> Value | None:
     return emitter.convert(first, dtypes.INT64)
 
 
+def _row(emitter: Emitter, stack: Value, index: Value) -> Value:
+    """A gather from a broadcast would write the whole of it out at every step."""
+    spread = made_by(stack, primitives.broadcast)
+    if spread is None:
+        return emitter.emit(primitives.gather, stack, index, axis=0)
+    source = spread.operands[0]
+    if len(source.shape) == len(stack.shape) and source.shape[0] == 1:
+        source = emitter.reshape(source, source.shape[1:])
+    elif len(source.shape) == len(stack.shape):
+        source = _row(emitter, source, index)
+    return emitter.broadcast(source, stack.shape[1:])
+
+
 def scan_as_loop(emitter: Emitter, op: Op, operands: list[Value]) -> list[Value]:
     """A while loop that counts its steps, gathers each row, and scatters each output row."""
     length, carried, scanned = (op.attrs[name] for name in ("length", "carried", "scanned"))
@@ -48,7 +61,7 @@ def scan_as_loop(emitter: Emitter, op: Op, operands: list[Value]) -> list[Value]
 
     def body(inner: Emitter, state: list[Value]) -> Sequence[Value]:
         index, *values = state
-        rows = [inner.emit(primitives.gather, stack, index, axis=0) for stack in stacks]
+        rows = [_row(inner, stack, index) for stack in stacks]
         results = inner.inline(op.regions[0], [*values[:carried], *rows, *fixed])
         outputs = [
             inner.emit(primitives.scatter, output, row, index, axis=0, accumulate=False)
