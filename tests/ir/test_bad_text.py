@@ -54,6 +54,7 @@ def constant(value, type):
         ("axes = [1]", "axes = [0]", r"line 8.*gives \['float32 \(2,\)'\].*declares"),
         ("keepdims = false", 'keepdims = "no"', "line 8.*keepdims = true or false"),
         ('exp"(%0) : (tensor<4x2xf32>)', 'exp"() : ()', "line 7.*operands"),
+        ('"lamina.exp"(%0)', "math.exp %0", "line 7.*math.exp is no op in generic form"),
         ("lamina.exp", "lamina.add", "line 7.*operands"),
         ('exp"(%0)', 'exp"(%1)', "line 7.*not defined before"),
         ('exp"(%0)', 'exp"(%7)', "line 7.*%7"),

@@ -111,6 +111,8 @@ class TextParser(Parser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         kind = super()._get_op_by_name(name)
+        if issubclass(kind, builtin.UnregisteredOp) and self._current_token.text != "(":
+            self.raise_error(f'{name} is no op in generic form, as in "lamina.exp"(%0) : ...')
         is_nested = kind is func.CallOp and _NESTED_SYMBOL.match(self._text, self.pos)
         return _NestedCall if is_nested else kind
 
