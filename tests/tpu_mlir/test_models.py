@@ -134,3 +134,33 @@ def test_both_branches_run():
     model = lm.load(SAMPLES / "more" / "branch" / "F32.final.mlir")
     np.testing.assert_allclose(model(x).asnumpy(), np.exp(x), rtol=1e-6)
     np.testing.assert_allclose(model(-x).asnumpy(), 1 / (1 + np.exp(x)), rtol=1e-6)
+
+
+LOOP = """
+!one = tensor<1xf32>
+!row = tensor<3xf32>
+module attributes {module.state = "TOP_F32"} {
+  func.func @main(%count: !one, %x: !row) -> !row {
+    %true = "top.Abs"(%count) : (!one) -> !one loc("true")
+    %y = "top.Loop"(%count, %true, %x) ({
+    ^bb0(%step: !one, %flag: !one, %state: !row):
+      %product = "top.Mul"(%state, %x) : (!row, !row) -> !row loc("product")
+      %next = "top.Add"(%product, %step) : (!row, !one) -> !row loc("next")
+      %goes_on = "top.CompareConst"(%step) {mode = "Less", const_val = 3.0, inversed = false}
+          : (!one) -> !one loc("goes_on")
+      "top.Yield"(%goes_on, %next) : (!one, !row) -> ()
+    }) : (!one, !one, !row) -> !row loc("y")
+    return %y : !row
+  }
+}
+"""
+
+
+@pytest.mark.parametrize(("count", "steps"), [(0, 0), (2, 2), (9, 4)])
+def test_a_loop_ends_by_its_count_or_its_condition(tmp_path, count, steps):
+    path = tmp_path / "loop.mlir"
+    path.write_text(LOOP)
+    x = expected = np.float32([1, 2, -3])
+    for step in range(steps):
+        expected = expected * x + step
+    np.testing.assert_array_equal(lm.load(path)(np.float32([count]), x).asnumpy(), expected)

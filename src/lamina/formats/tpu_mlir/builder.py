@@ -1,17 +1,18 @@
 """Records a Program as functions of Lamina's IR."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
 
+import lamina.numpy as np
 from lamina import primitives
-from lamina.core.dispatch import bind, bind_all, state, type_of
+from lamina.core.dispatch import Raw, bind, bind_all, state, type_of
 from lamina.core.promotion import to_raw
 from lamina.core.tensor import Tensor, wrap
 from lamina.formats.tpu_mlir import arithmetic, groups, ops
 from lamina.formats.tpu_mlir.chips import Chip
 from lamina.formats.tpu_mlir.global_memory import Arena, is_in_place
 from lamina.formats.tpu_mlir.ops.definition import Operand, tensor_of
-from lamina.formats.tpu_mlir.program import Block, Node, Term, whole
+from lamina.formats.tpu_mlir.program import Block, Node, Term, refusal, whole
 from lamina.formats.tpu_mlir.slices import Slicing
 from lamina.ir import Array, Function, Region, TensorType, dtypes
 from lamina.transforms.staging import Staged, stage
@@ -93,9 +94,11 @@ class _Frame:
 
     def _is_passed(self, term: Term) -> bool:
         """Whether it enters and leaves a region as a value."""
-        return not term.is_weight and self._context.arena.offset(term) is None
+        return self._context.arena.offset(term) is None
 
     def get(self, term: Term) -> Tensor:
+        if term in self._scratch:
+            raise refusal(term.place, f"{term.name!r} is a scratch buffer, but is used as data")
         if term.is_weight:
             return tensor_of(self._context.weights[term])
         buffer = None if term in self._values else self._buffer(term)
@@ -117,6 +120,7 @@ class _Frame:
             "call": self._call,
             "Group": self._group,
             "If": self._branch,
+            "Loop": self._loop,
         }
         for node in nodes:
             state.location = node.place
@@ -151,14 +155,28 @@ class _Frame:
         self, block: Block, given: list[Term], targets: list[Term]
     ) -> Callable[..., list[Tensor]]:
         """Runs a block on the arena and the `given` values, and puts its results in `targets`."""
-        return partial(_run_block, self._context, block, given, targets)
+
+        def run(*arguments: Tensor) -> list[Tensor]:
+            has_arena = self._arena is not None
+            frame = _Frame(self._context, arguments[0] if has_arena else None)
+            frame._values.update(zip(given, arguments[has_arena:], strict=True))
+            frame.run(block.nodes)
+            passed = []
+            for result, target in zip(block.results, targets, strict=True):
+                if self._is_passed(target):
+                    passed.append(frame.get(result))
+                elif result.address != target.address:
+                    frame.put(target, frame.get(result))
+            return passed
+
+        return run
 
     def _arguments(self, terms: Sequence[Term]) -> list[Tensor]:
         return [*([] if self._arena is None else [self._arena]), *map(self.get, terms)]
 
-    def _receive(self, terms: Sequence[Term], raws: Sequence[object]) -> None:
+    def _receive(self, terms: Sequence[Term], raws: Sequence[Raw]) -> None:
         passed = [term for term in terms if self._is_passed(term)]
-        self._values.update(zip(passed, map(wrap, raws), strict=True))  # type: ignore[arg-type]
+        self._values.update(zip(passed, map(wrap, raws), strict=True))
 
     def _call(self, node: Node) -> None:
         callee: Block = node.attributes["callee"]
@@ -177,7 +195,7 @@ class _Frame:
 
     def _branch(self, node: Node) -> None:
         captured = dict.fromkeys(term for block in node.blocks for term in block.captured())
-        given = [term for term in captured if self._is_passed(term)]
+        given = [term for term in captured if self._is_passed(term) and not term.is_weight]
         raws = [to_raw(x) for x in self._arguments(given)]
         results = list(filter(None, node.outputs))
         regions = tuple(
@@ -192,9 +210,41 @@ class _Frame:
         for term in results:
             _name(self.get(term), term)
 
+    def _loop(self, node: Node) -> None:
+        if self._arena is not None:
+            raise node.refusal("is not implemented in a file with addresses")
+        body = node.blocks[0]
+        given = [term for term in body.captured() if not term.is_weight]
+        limit, condition = (
+            self.get(node.input(at)).reshape(1).astype(dtypes.FLOAT32)
+            if node.has(at)
+            else np.full(1, math.inf, dtypes.FLOAT32)
+            for at in (0, 1)
+        )
+        carried = [np.zeros_like(limit), condition, *map(self.get, filter(None, node.inputs[2:]))]
+
+        def test(count: Tensor, flag: Tensor, *others: Tensor) -> list[Tensor]:
+            return [((count < others[-1]) & ((flag != 0) | (not node.has(1)))).reshape(())]
+
+        def step(*values: Tensor) -> list[Tensor]:
+            run = self._region(body, [*body.arguments, *given], body.results)
+            flag, *rest = run(*values[:-1])
+            return [values[0] + 1, flag.reshape(1).astype(dtypes.FLOAT32), *rest]
+
+        raws = [to_raw(x) for x in (*carried, *map(self.get, given), limit)]
+        regions = tuple(stage(each, [*map(type_of, raws)]) for each in (test, step))
+        state.location = node.place
+        if regions[1].result_types != regions[1].argument_types[: len(carried)]:
+            raise node.refusal("changes the shape of what it carries")
+        results = list(filter(None, node.outputs))
+        self._receive(results, bind_all(primitives.while_loop, *raws, regions=regions)[2:])
+        for term in results:
+            _name(self.get(term), term)
+
     def _group(self, node: Node) -> None:
         body, slicing = node.blocks[0], self._context.slicings[node]
-        sources = [term for term in body.captured() if not term.is_weight]
+        loaded = (each.input() for each in body.nodes if each.kind == "Load")
+        sources = dict.fromkeys(term for term in loaded if not term.is_weight)
         # Local tensors are gathered too, so that they can be compared with other stages.
         names = {term.name for term in body.results}
         local = [
@@ -219,17 +269,3 @@ class _Frame:
                 _name(x, term)
                 if (result := places.get(term)) and self._is_passed(result):
                     self._values[result] = x
-
-
-def _run_block(
-    context: Context, block: Block, given: list[Term], targets: list[Term], *arguments: Tensor
-) -> list[Tensor]:
-    arena = arguments[0] if context.arena.size else None
-    frame = _Frame(context, arena)
-    frame._values.update(zip(given, arguments[arena is not None :], strict=True))
-    frame.run(block.nodes)
-    for result, target in zip(block.results, targets, strict=True):
-        if result.address != target.address and not frame._is_passed(target):
-            frame.put(target, frame.get(result))
-    pairs = zip(block.results, targets, strict=True)
-    return [frame.get(result) for result, target in pairs if frame._is_passed(target)]

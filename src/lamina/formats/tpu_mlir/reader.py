@@ -17,7 +17,7 @@ from lamina.formats.tpu_mlir.syntax import read_program
 from lamina.formats.tpu_mlir.weights import read_weights
 from lamina.ir import Function
 
-_STRUCTURAL = ("Input", "Weight", "Buffer", "Group", "Load", "Store", "If")
+_STRUCTURAL = ("Input", "Weight", "Buffer", "Group", "Load", "Store", "If", "Loop")
 # They would change what a transfer or a weight holds.
 _NOT_IMPLEMENTED = (
     "indexing_map_s2l",
@@ -82,19 +82,33 @@ def _check_form(node: Node, is_in_group: bool) -> None:
         key for key in _NOT_IMPLEMENTED if node.attributes.get(key) not in (None, False, ())
     ]:
         raise node.refusal(f"has {unknown[0]}, which is not implemented")
+    if node.kind == "Weight":
+        node.choice("store_mode", ("1N",), "1N")
     if node.kind in ("Load", "Store") and not is_in_group:
         raise node.refusal("is outside any group")
-    if len(node.blocks) != (needed := {"Group": 1, "If": 2}.get(node.kind, 0)):
+    if len(node.blocks) != (needed := {"Group": 1, "If": 2, "Loop": 1}.get(node.kind, 0)):
         raise node.refusal(f"needs {needed} regions, but has {len(node.blocks)}")
+    results = list(filter(None, node.outputs))
+    if node.kind == "Loop":
+        _check_loop(node, results)
+        return
     if any(block.arguments for block in node.blocks):
         raise node.refusal("has a region with arguments")
-    results = list(filter(None, node.outputs))
     if node.kind == "call":
         callee: Block = node.attributes["callee"]
         _check_types(node, f"passes @{callee.name}", [*filter(None, node.inputs)], callee.arguments)
         _check_types(node, f"expects of @{callee.name}", results, callee.results)
     for block in node.blocks:
         _check_types(node, "declares", results, block.results)
+
+
+def _check_loop(node: Node, results: list[Term]) -> None:
+    """As in ONNX, the body takes (count, condition, *state) and gives (condition, *state)."""
+    body, state = node.blocks[0], [*filter(None, node.inputs[2:])]
+    if node.dialect != "top" or len(body.results) != 1 + len(state) or len(body.arguments) < 2:
+        raise node.refusal("is implemented only in `top` files, and without scan outputs")
+    for terms in (body.arguments[2:], body.results[1:], results):
+        _check_types(node, "carries", state, terms)
 
 
 def _check_types(node: Node, verb: str, found: list[Term], needed: list[Term]) -> None:
@@ -121,7 +135,7 @@ def _port_names(program: Program) -> tuple[tuple[str, ...], tuple[str, ...]]:
     # Callees come before their callers.
     for node in program.walk():
         bodies = [node.attributes["callee"]] if node.kind == "call" else node.blocks
-        if bodies and node.kind != "If":
+        if node.kind in ("call", "Group"):
             pairs = zip(filter(None, node.outputs), bodies[0].results, strict=True)
             names |= {outer: names.get(inner, inner.name) for outer, inner in pairs}
     outputs = [names.get(term, term.name) or f"output{at}" for at, term in enumerate(main.results)]

@@ -223,11 +223,11 @@ class Slicing:
             needs = Needs({}, box)
         else:
             raise node.refusal("cannot be run on slices", "deploy with --disable_layer_group")
-        unread = (1,) if node.kind == "Store" else OPS[node.kind].unread
+
         operands = {
             at: needs.operands.get(at, whole(term.shape))
             for at, term in enumerate(node.inputs)
-            if term and at not in unread
+            if term and at not in _unread(node)
         }
         for at, needed in operands.items():
             if node.input(at) in self._spans:
@@ -261,6 +261,10 @@ class Slicing:
                 )
 
 
+def _unread(node: Node) -> tuple[int, ...]:
+    return OPS[node.kind].unread if node.kind in OPS else (1,)
+
+
 def _check_structure(group: Node) -> None:
     body = group.blocks[0]
     local = {node.output for node in body.nodes if node.kind != "Store"}
@@ -270,10 +274,14 @@ def _check_structure(group: Node) -> None:
     for node in body.nodes:
         if node.kind not in (*OPS, "Load", "Store") or len(node.outputs) != 1:
             raise node.refusal("cannot be run inside a group")
-        if (node.input() in local) == (node.kind == "Load") and not node.input().is_weight:
+        read = [term for at, term in enumerate(node.inputs) if term and at not in _unread(node)]
+        is_load = node.kind == "Load"
+        if any((term in local) == is_load for term in (node.input(), *read) if not term.is_weight):
             raise node.refusal(
                 "has an operand in the wrong memory: only a Load reads global memory"
             )
+        if node.kind == "Store" and node.input() not in local:
+            raise node.refusal("stores a tensor that is not in local memory")
         if node.kind in ("Load", "Store") and node.input().type != node.output.type:
             raise node.refusal(f"turns {node.input().type} into {node.output.type}")
     for inner, outer in zip(body.results, group.outputs, strict=True):

@@ -82,9 +82,9 @@ def _active(op: Call) -> Any:
 
 
 def _sigmoid(op: Call) -> Any:
-    y = _MODES["LOG_SIGMOID" if op.flag("log") else "SIGMOID"](op[0])
-    scale, bias = op.number("scale", 1), op.number("bias", 0)
-    return y if (scale, bias) == (1, 0) else y * scale + bias
+    if (op.number("scale", 1), op.number("bias", 0)) != (1, 0):
+        raise op.refusal("has a scale or bias, on which TPU-MLIR's manual and interpreter disagree")
+    return _MODES["LOG_SIGMOID" if op.flag("log") else "SIGMOID"](op[0])
 
 
 def _relu(op: Call) -> Tensor:

@@ -76,6 +76,9 @@ def _plain(op: Call) -> Any:
 
 def _with_constant(op: Call) -> Any:
     constant = op.number("const_val")
+    if op.kind == "DivConst":
+        # It stands for the division of integers. That of floats becomes a MulConst.
+        return np.floor(_combined(op, [op[0], constant]))
     if op.output.element.scale is None:
         return _combined(op, [op[0], constant])
     multiplier, shift = op.integer("multiplier", 1), op.integer("rshift", 0)

@@ -4,9 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-import numpy
-
-import lamina.numpy as np
 from lamina.core.dispatch import concrete
 from lamina.core.promotion import to_raw
 from lamina.core.tensor import Tensor, wrap
@@ -37,17 +34,22 @@ class Call(Node):
 
     def __getitem__(self, position: int) -> Tensor:
         """An operand, as float32 or int64."""
-        operand = self.operands[position] if self.input(position) else None
-        return arithmetic.widened(np.asarray(()) if operand is None else tensor_of(operand))
+        return arithmetic.widened(tensor_of(self._given(position)))
+
+    def _given(self, position: int) -> Tensor | Array:
+        name, operand = self.input(position).name, self.operands[position]
+        if operand is None:
+            raise self.refusal(f"needs data, but {name!r} is a scratch buffer")
+        return operand
 
     def every(self) -> list[Tensor]:
         return [self[position] for position in range(len(self.inputs))]
 
     def constant(self, position: int) -> Array:
         """An operand that does not depend on the model's inputs, in its storage type."""
-        name, operand = self.input(position).name, self.operands[position]
+        name, operand = self.input(position).name, self._given(position)
         if not isinstance(operand, Tensor):
-            return numpy.asarray(operand)
+            return operand
         try:
             return concrete(to_raw(operand), "an import")
         except TraceError:

@@ -23,7 +23,7 @@ def _is_maximum(op: Call) -> bool:
     return op.choice("pool_mode", ("Max", "Avg")) == "Max"
 
 
-def _pool(op: Call) -> Tensor:
+def _pool(op: Call) -> Any:
     if op.flag("is_adaptive"):
         return _adaptive(op)
     x, slides = op[0].astype(dtypes.FLOAT32, copy=False), windows.slides_for(op)
