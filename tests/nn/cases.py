@@ -203,7 +203,7 @@ LOSSES = [
         LABELS,
     ),
     ("nn.CrossEntropyLoss(ignore_index=1)", ((2, 4, 1, 3), PICKS[:, None])),
-    ("nn.HingeEmbeddingLoss()", ((3,), SIGNS.astype(np.int32))),
+    ("lambda x: nn.HingeEmbeddingLoss()(x, Tensor(SIGNS).astype(x.dtype))", ((3,),)),
     ("nn.MarginRankingLoss(0.5)", ((3,), (3,), SIGNS)),
     ("nn.CosineEmbeddingLoss(-0.9)", (ROWS, ROWS, SIGNS.astype(np.int32))),
     ("nn.TripletMarginLoss(swap=True)", (ROWS, ROWS, ROWS)),

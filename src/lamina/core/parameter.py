@@ -14,12 +14,14 @@ from lamina.errors import ArgumentError, DTypeError, ShapeError
 from lamina.ir import Array, DType, Shape
 
 DEFAULT_NAME = "Parameter"
+_FILLS = {"zeros": 0, "ones": 1}
 NAMED_INITIALIZERS: dict[str, Callable[[], Callable[[Array], Any]]] = {}
 """The initializer classes by lower-case name. `lamina.nn`, a layer above, lists them."""
 
 
 def filled_array(init: Any, shape: Shape, dtype: DType) -> Array:
     """A new array, filled by an initializer, the name of one, or a number."""
+    init = _FILLS.get(init, init) if isinstance(init, str) else init
     if isinstance(init, str):
         if init.lower() not in NAMED_INITIALIZERS:
             raise ArgumentError(
