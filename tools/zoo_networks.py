@@ -49,7 +49,7 @@ NETWORKS = {
     "ConvNeXt": ("research/cv/convnext", "src.models.convnext", "nn.SequentialCell(ConvNeXt(3, 10, [1] * 4, [8, 16, 24, 32]))", _image(32)),
     "U-Net": ("official/cv/Unet", "src.unet_nested.unet_model", "UNet(1, feature_scale=8)", _image(32, 1)),
     "U-Net++": ("official/cv/Unet", "src.unet_nested.unet_model", "NestedUNet(1, feature_scale=8, use_deconv=False)", _image(32, 1)),
-    "DeepLabV3": ("official/cv/DeepLabv3", "src.nets.deeplab_v3.deeplab_v3", "DeepLabV3('eval', 5)", _image(33)),
+    "DeepLabV3": ("official/cv/DeepLabv3", "src.nets.deeplab_v3.deeplab_v3", "DeepLabV3('eval', 5, freeze_bn=True)", _image(33)),
     "Fast-SCNN": ("research/cv/fastscnn", "src.fast_scnn", "FastSCNN(5)", _image(768)),
     "EDSR": ("official/cv/EDSR", "src.edsr", "EDSR(2, 8, 3, 2)", _image(12)),
     "PointNet": ("official/cv/PointNet", "src.network", "PointNetDenseCls(4)", [(2, 3, 50)]),

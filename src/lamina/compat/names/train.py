@@ -24,7 +24,7 @@ class DatasetHelper:
         self.dataset = dataset
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self.dataset.create_tuple_iterator(num_epochs=1))
+        yield from self.dataset.create_tuple_iterator(num_epochs=1)
 
     def sink_size(self) -> int:
         """The steps that one call of the network takes."""

@@ -81,7 +81,7 @@ class _FloatStatus(Tensor):
 
 
 def _not_finite(x: Tensor) -> Tensor:
-    return np.any(~np.isfinite(x)).astype(dtypes.FLOAT32).reshape(1)
+    return np.reshape(np.any(~np.isfinite(x)).astype(dtypes.FLOAT32), 1)
 
 
 def depend(value: Any, expr: Any) -> Any:

@@ -69,7 +69,7 @@ def _dropout(whole_axes: int) -> Kernel:
 
 
 def _mask(shape: Any, keep_prob: Any, *, Seed0: int = 0, Seed1: int = 0) -> Tensor:
-    return np.random.rand(shape) < keep_prob
+    return np.less(np.random.rand(shape), keep_prob)
 
 
 def _masked(x: Tensor, mask: Tensor, keep_prob: Any) -> Tensor:
