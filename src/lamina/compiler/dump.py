@@ -27,7 +27,8 @@ def dump_program(
     """The files written, apart from weights. The arguments in `fixed` become constants."""
     graph = private_copy(graph)
     graph.output_names = graph.names_of_outputs()
-    name_after_ops(graph)
+    if model_file is None:  # Where values are merged, these could displace a model's own names.
+        name_after_ops(graph)
     compiled = compile_for(graph, target)
     stages = {name: _bound(stage, fixed or {}) for name, stage in compiled.stages.items()}
     paths = []
