@@ -130,7 +130,20 @@ class Tensor(Storage):
         shape: Sequence[int] | None = None,
         init: Callable[[Array], Any] | None = None,
     ) -> None:
-        """In place of data it takes a `shape`: zeros, which the initializer `init` then fills."""
+        """In place of data it takes a `shape`: zeros, which the initializer `init` then fills.
+
+        With None in the shape, it is a placeholder, from which `export` takes open lengths.
+        """
+        if (
+            input_data is None
+            and init is None
+            and isinstance(shape, tuple | list)
+            and None in shape
+        ):
+            from lamina.core.placeholder import make_placeholder
+
+            make_placeholder(self, shape, as_dtype(float if dtype is None else dtype))
+            return
         if shape is not None or init is not None:
             input_data = _initialized(input_data, dtype, shape, init)
         raw = to_raw(input_data, None if dtype is None else as_dtype(dtype), "Tensor")

@@ -8,7 +8,13 @@ from lamina.files import PathLike
 from lamina.formats.model import LoadedModel
 
 # Each module has `read(path) -> LoadedModel`. Their libraries are slow to import.
-_READERS = {".mlir": "lamina.formats.mlir", ".onnx": "lamina.formats.onnx.reader"}
+_READERS = {
+    ".air": "lamina.formats.air.reader",
+    ".lamina": "lamina.formats.bundle.reader",
+    ".mindir": "lamina.formats.mindir.reader",
+    ".mlir": "lamina.formats.mlir",
+    ".onnx": "lamina.formats.onnx.reader",
+}
 
 
 @presented

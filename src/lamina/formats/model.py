@@ -16,6 +16,8 @@ from lamina.ir import Array, DType, Function, TensorType, interpreter
 
 TENSOR_STAGES = ("graph", "simplified", "subnets")
 """The stages whose ops return values, so that they can be traced and compiled again."""
+MOST_FUNCTIONS = 32
+"""For how many sets of shapes a model keeps its function, and so its code and packed weights."""
 
 
 class Port(NamedTuple):
@@ -56,6 +58,7 @@ class LoadedModel:
         self._path, self._ports, self._build, self._stage = path, tuple(inputs), build, stage
         self._decisive: set[int] = set()
         self._functions: dict[Hashable, Function] = {}
+        """The least recently used comes first."""
 
     def __repr__(self) -> str:
         return f"<{self._path}: {', '.join(self.input_names)} -> {', '.join(self.output_names)}>"
@@ -174,6 +177,18 @@ def _open_shape(model: LoadedModel, what: str) -> ShapeError:
     return ShapeError(f"{model._path} leaves {what}", "give sample inputs with --input IN.npz")
 
 
+def function_of_types(model: LoadedModel, types: Sequence[TensorType]) -> Function:
+    """The model's IR for inputs of these types, whatever their numbers."""
+    try:
+        return _function(model, tuple(types), {})
+    except ValuesNeededError as needed:
+        name = model.input_names[needed.positions[0]]
+        raise ShapeError(
+            f"{model._path} leaves a shape to the numbers in {name!r}, so no one graph holds it",
+            "export a function that calls the model with those numbers",
+        ) from None
+
+
 def function_for(model: LoadedModel, raws: Sequence[Raw]) -> Function:
     """The model's IR, specialised to these inputs."""
     types = tuple(map(type_of, raws))
@@ -182,13 +197,23 @@ def function_for(model: LoadedModel, raws: Sequence[Raw]) -> Function:
             at: np.array(concrete(raws[at], f"the shapes of {model._path}"))
             for at in sorted(model._decisive)
         }
-        key = types, *(value.tobytes() for value in values.values())
         try:
-            if key not in model._functions:
-                model._functions[key] = model._build(types, values)
-                note_loaded(model._functions[key])
-            return model._functions[key]
+            return _function(model, types, values)
         except ValuesNeededError as needed:
             if model._decisive.issuperset(needed.positions):
                 raise
             model._decisive.update(needed.positions)
+
+
+def _function(
+    model: LoadedModel, types: tuple[TensorType, ...], values: Mapping[int, Array]
+) -> Function:
+    key = types, *((at, value.tobytes()) for at, value in values.items())
+    function = model._functions.get(key)
+    if function is None:
+        function = model._build(types, values)
+        note_loaded(function)
+    # The dict is replaced, never changed, so threads need no lock.
+    others = [each for each in model._functions.items() if each[0] != key]
+    model._functions = dict([*others, (key, function)][-MOST_FUNCTIONS:])
+    return function

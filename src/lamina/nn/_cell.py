@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Generic, Self, TypeVar
@@ -54,6 +55,7 @@ class Cell:
     """The prefix of this Cell's Parameters, for those that are added later."""
     _tuple_names: Mapping[str, str] = {}
     """By path, the names that the members of a ParameterTuple had when it was assigned."""
+    _declared_inputs: tuple[Any, ...] = ()
     _flags: tuple[str, ...] = ()
     _is_wrapped = False
     """Whether one of the four below was ever set, so that a plain call guards only this."""
@@ -277,7 +279,9 @@ class Cell:
         return self
 
     def set_inputs(self, *inputs: Any, **named: Any) -> None:
-        """Accepted, with no effect: each new shape is compiled when it arrives."""
+        """Say which lengths `export` leaves open. A call compiles each new shape as it arrives."""
+        parameters = inspect.signature(self.construct).parameters
+        self._declared_inputs = inputs or tuple(named.get(name) for name in parameters)
 
     def apply(self, fn: Callable[[Cell], Any]) -> Self:
         """Call `fn` on every Cell below, children first, and then on this one."""
