@@ -17,6 +17,7 @@ from lamina import primitives
 from lamina.core import arithmetic, indexing
 from lamina.core.context import current as settings
 from lamina.core.dispatch import CONDITION, NUMPY_ARRAY, Raw, Tracer, bind, concrete, quiet, state
+from lamina.core.kernels import NATIVE_IN_EAGER_MODE
 from lamina.core.printing import represent
 from lamina.core.promotion import as_dtype, convert, to_raw
 from lamina.core.storage import Step, Storage, detached, read, reshape_is_view, take_view, write
@@ -29,7 +30,7 @@ _BOUNDS = frozenset({int, type(None)})
 _ndarray = np.ndarray
 
 
-def _operator(primitive: Primitive, swapped: bool = False) -> _Binary:
+def binary_operator(primitive: Primitive, swapped: bool = False) -> _Binary:
     """An operator method. Eager operands that need no promotion go straight to NumPy."""
     allowed, ufunc = primitive.dtypes, primitive.evaluate
     compares = primitive in (primitives.equal, primitives.not_equal)
@@ -66,6 +67,23 @@ def _operator(primitive: Primitive, swapped: bool = False) -> _Binary:
             raise
 
     return method
+
+
+def unary_operator(primitive: Primitive) -> Callable[[Any], Tensor]:
+    """Likewise, for one operand, which may be anything that a tensor can be made of."""
+    allowed, evaluate = primitive.dtypes, NATIVE_IN_EAGER_MODE.get(primitive, primitive.evaluate)
+
+    def method(x: Any) -> Tensor:
+        if type(x) is Tensor and state.trace is None and not settings.debug_nans:
+            data = x._data
+            if type(data) is _ndarray and data.dtype in allowed:
+                return wrap_result(quiet().run(evaluate, data))
+        return wrap(arithmetic.elementwise(primitive, x))
+
+    return method
+
+
+_absolute = unary_operator(primitives.absolute)
 
 
 def _is_plain(key: Any) -> bool:
@@ -209,8 +227,9 @@ class Tensor(Storage):
 
     def astype(self, dtype: Any, copy: bool = True) -> Tensor:
         """The contents in another dtype."""
-        if as_dtype(dtype) != self.dtype:
-            return wrap(convert(read(self), as_dtype(dtype)))
+        wanted = as_dtype(dtype)
+        if wanted != self._data.dtype:
+            return wrap(bind(primitives.convert, read(self), dtype=wanted))
         return self.copy() if copy else self
 
     def copy(self) -> Tensor:
@@ -283,34 +302,36 @@ class Tensor(Storage):
             dtypes.accumulator(result.dtype), dtypes.accumulator(self.dtype), "same_kind"
         )
 
-    __add__ = _operator(primitives.add)
-    __radd__ = _operator(primitives.add, swapped=True)
-    __sub__ = _operator(primitives.subtract)
-    __rsub__ = _operator(primitives.subtract, swapped=True)
-    __mul__ = _operator(primitives.multiply)
-    __rmul__ = _operator(primitives.multiply, swapped=True)
-    __truediv__ = _operator(primitives.divide)
-    __rtruediv__ = _operator(primitives.divide, swapped=True)
-    __floordiv__ = _operator(primitives.floor_divide)
-    __rfloordiv__ = _operator(primitives.floor_divide, swapped=True)
-    __mod__ = _operator(primitives.remainder)
-    __rmod__ = _operator(primitives.remainder, swapped=True)
-    __and__ = __rand__ = _operator(primitives.bitwise_and)
-    __or__ = __ror__ = _operator(primitives.bitwise_or)
-    __xor__ = __rxor__ = _operator(primitives.bitwise_xor)
-    __lshift__ = _operator(primitives.left_shift)
-    __rlshift__ = _operator(primitives.left_shift, swapped=True)
-    __rshift__ = _operator(primitives.right_shift)
-    __rrshift__ = _operator(primitives.right_shift, swapped=True)
-    __eq__ = _operator(primitives.equal)  # type: ignore[assignment]
-    __ne__ = _operator(primitives.not_equal)  # type: ignore[assignment]
-    __lt__ = _operator(primitives.less)
-    __le__ = _operator(primitives.less_equal)
-    __gt__ = _operator(primitives.less, swapped=True)
-    __ge__ = _operator(primitives.less_equal, swapped=True)
+    __add__ = binary_operator(primitives.add)
+    __radd__ = binary_operator(primitives.add, swapped=True)
+    __sub__ = binary_operator(primitives.subtract)
+    __rsub__ = binary_operator(primitives.subtract, swapped=True)
+    __mul__ = binary_operator(primitives.multiply)
+    __rmul__ = binary_operator(primitives.multiply, swapped=True)
+    __truediv__ = binary_operator(primitives.divide)
+    __rtruediv__ = binary_operator(primitives.divide, swapped=True)
+    __floordiv__ = binary_operator(primitives.floor_divide)
+    __rfloordiv__ = binary_operator(primitives.floor_divide, swapped=True)
+    __mod__ = binary_operator(primitives.remainder)
+    __rmod__ = binary_operator(primitives.remainder, swapped=True)
+    __and__ = __rand__ = binary_operator(primitives.bitwise_and)
+    __or__ = __ror__ = binary_operator(primitives.bitwise_or)
+    __xor__ = __rxor__ = binary_operator(primitives.bitwise_xor)
+    __lshift__ = binary_operator(primitives.left_shift)
+    __rlshift__ = binary_operator(primitives.left_shift, swapped=True)
+    __rshift__ = binary_operator(primitives.right_shift)
+    __rrshift__ = binary_operator(primitives.right_shift, swapped=True)
+    __eq__ = binary_operator(primitives.equal)  # type: ignore[assignment]
+    __ne__ = binary_operator(primitives.not_equal)  # type: ignore[assignment]
+    __lt__ = binary_operator(primitives.less)
+    __le__ = binary_operator(primitives.less_equal)
+    __gt__ = binary_operator(primitives.less, swapped=True)
+    __ge__ = binary_operator(primitives.less_equal, swapped=True)
     __hash__ = object.__hash__
 
     def __pow__(self, other: Any) -> Tensor:
+        if type(other) is int and other == 2 and type(self) is Tensor and self.dtype.char in "fd":
+            return self * self
         return wrap(arithmetic.power(self, other))
 
     def __rpow__(self, other: Any) -> Tensor:
@@ -322,19 +343,14 @@ class Tensor(Storage):
     def __rmatmul__(self, other: Any) -> Tensor:
         return wrap(arithmetic.matmul(other, self))
 
-    def __neg__(self) -> Tensor:
-        return wrap(arithmetic.elementwise(primitives.negative, self))
+    __neg__ = unary_operator(primitives.negative)
+    __invert__ = unary_operator(primitives.invert)
 
     def __pos__(self) -> Tensor:
         return self.copy()
 
-    def __invert__(self) -> Tensor:
-        return wrap(arithmetic.elementwise(primitives.invert, self))
-
     def __abs__(self) -> Tensor:
-        if self.dtype == dtypes.BOOL:
-            return self.copy()
-        return wrap(arithmetic.elementwise(primitives.absolute, self))
+        return self.copy() if self._data.dtype.kind == "b" else _absolute(self)
 
     __iadd__ = _in_place(__add__)
     __isub__ = _in_place(__sub__)
@@ -392,6 +408,14 @@ def wrap(raw: Raw) -> Tensor:
     tensor._origin = None
     if isinstance(raw, Tracer):
         raw.trace.hold(tensor)
+    return tensor
+
+
+def wrap_result(data: Any) -> Tensor:
+    """A Tensor around what NumPy has just computed."""
+    tensor = _new(Tensor)
+    is_dense = type(data) is _ndarray and data.flags.c_contiguous
+    tensor._data, tensor._origin = data if is_dense else np.asarray(data, order="C"), None
     return tensor
 
 

@@ -26,6 +26,7 @@ from lamina.numpy._arguments import (
     with_rank,
 )
 from lamina.numpy._mindspore import mindspore_form
+from lamina.numpy._shortcuts import filling
 
 _INT32_LIMIT = 2**31
 
@@ -124,6 +125,7 @@ def full(
     return result
 
 
+@filling(np.zeros)
 def zeros(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Any = None
 ) -> Tensor:
@@ -131,6 +133,7 @@ def zeros(
     return full(as_shape(shape, "zeros"), 0, dtype_or(dtype, dtypes.FLOAT32), order, device=device)
 
 
+@filling(np.ones)
 def ones(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Any = None
 ) -> Tensor:

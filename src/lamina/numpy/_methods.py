@@ -17,6 +17,7 @@ from lamina.numpy import (
     _reductions,
     _selection,
     _shapes,
+    _shortcuts,
     _sorting,
 )
 from lamina.numpy._arguments import DEVICE, ArrayLike, as_axis, check_device, check_option, static
@@ -45,7 +46,7 @@ def _one_or_many(arguments: tuple[Any, ...]) -> Any:
 class _Methods:
     """Each attribute here is copied to Tensor."""
 
-    T = property(_shapes.transpose)
+    T = property(_shortcuts.transposing(_shapes.transpose))
     mT = property(_shapes.matrix_transpose)
     real = property(_arithmetic.real)
     imag = property(_arithmetic.imag)
@@ -53,6 +54,9 @@ class _Methods:
     nbytes = property(lambda self: self.size * self.itemsize, doc="The bytes in all elements.")
     device = property(lambda self: DEVICE, doc="Where the elements are kept.")
 
+    __matmul__ = _shortcuts.multiplying(Tensor.__matmul__)
+
+    @_shortcuts.reshaping
     def reshape(self: Any, *lengths: Any, **options: Any) -> Tensor:
         """The same elements in another shape. One length may be -1."""
         shape = options.pop("shape", ()) if not lengths else _one_or_many(lengths)

@@ -4,6 +4,8 @@ import builtins
 import math
 from typing import Any
 
+import numpy as np
+
 from lamina import primitives
 from lamina.core.dispatch import bind
 from lamina.core.promotion import as_dtype
@@ -29,6 +31,7 @@ from lamina.numpy._joining import concatenate
 from lamina.numpy._logic import isclose, isnan
 from lamina.numpy._mindspore import mindspore_form
 from lamina.numpy._shapes import broadcast_to, ravel, reshape
+from lamina.numpy._shortcuts import reducing
 from lamina.numpy._transcendental import sqrt
 from lamina.numpy._ufuncs import choose_by
 from lamina.primitives._rules import broadcast_shapes
@@ -63,6 +66,7 @@ def _reduce(
     return wrap(bind(primitive, read(x), axes=axes, keepdims=bool(keepdims)))
 
 
+@reducing(np.add)
 @mindspore_form("a axis dtype keepdims initial")
 def sum(
     a: ArrayLike,
@@ -111,6 +115,7 @@ def _extreme(
     return maximum(result, start) if name == "max" else minimum(result, start)
 
 
+@reducing(np.maximum)
 @mindspore_form("a axis keepdims initial where")
 def max(
     a: ArrayLike,
@@ -124,6 +129,7 @@ def max(
     return deliver(_extreme("max", a, axis, keepdims, initial, where), out)
 
 
+@reducing(np.minimum)
 @mindspore_form("a axis keepdims initial where")
 def min(
     a: ArrayLike,

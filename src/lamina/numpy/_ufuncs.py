@@ -10,7 +10,7 @@ from lamina.core.arithmetic import elementwise
 from lamina.core.dispatch import Raw, bind
 from lamina.core.promotion import as_dtype, as_operand, result_type, to_raw
 from lamina.core.storage import read
-from lamina.core.tensor import Tensor, wrap
+from lamina.core.tensor import Tensor, binary_operator, unary_operator, wrap
 from lamina.ir import DType, Primitive, dtypes
 from lamina.numpy._arguments import ArrayLike, DTypeLike, as_type, deliver
 from lamina.numpy._mindspore import is_dtype
@@ -130,13 +130,7 @@ def binary(compute: Callable[[Any, Any], Tensor]) -> Binary:
 
 def unary_of(primitive: Primitive, doc: str) -> Unary:
     """The function that applies a primitive to one tensor."""
-    allowed = primitive.dtypes
-
-    def compute(x: ArrayLike) -> Tensor:
-        if type(x) is Tensor and x._data.dtype in allowed:
-            return wrap(bind(primitive, read(x)))
-        return wrap(elementwise(primitive, x))
-
+    compute = unary_operator(primitive)
     compute.__name__, compute.__doc__ = primitive.name, doc
     return unary(compute)
 
@@ -144,8 +138,11 @@ def unary_of(primitive: Primitive, doc: str) -> Unary:
 def binary_of(primitive: Primitive, doc: str) -> Binary:
     """The function that applies a primitive to two tensors."""
     allowed = primitive.dtypes
+    method = binary_operator(primitive) if isinstance(primitive.evaluate, np.ufunc) else None
 
     def compute(x1: ArrayLike, x2: ArrayLike) -> Tensor:
+        if method and type(x1) is Tensor and type(x2) in (Tensor, int, float):
+            return method(x1, x2)
         dtype = _plain_dtype(x1, x2)
         if dtype is not None and dtype in allowed:
             return wrap(bind(primitive, _contents(x1, dtype), _contents(x2, dtype)))
