@@ -45,6 +45,13 @@ def winograd_enabled() -> bool:
     return _choice("LAMINA_WINOGRAD", ("0", "1")) != "0"
 
 
+def for_compiler() -> list[tuple[str, str]]:
+    """Every variable that is set, apart from those that are known to leave the code as it is."""
+    neutral = ("LAMINA_CACHE", "LAMINA_CACHE_DIR", "LAMINA_NUM_THREADS")
+    names = sorted(name for name in os.environ if name.startswith("LAMINA_"))
+    return [(name, _text(name)) for name in names if name not in neutral and _text(name)]
+
+
 def _text(name: str) -> str:
     return os.environ.get(name, "").strip()
 

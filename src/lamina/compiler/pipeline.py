@@ -1,25 +1,17 @@
 """Runs the passes in order."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 
+from lamina.compiler.compiled import Compiled
 from lamina.compiler.groups import form_layer_groups
 from lamina.compiler.planning import plan_addresses
 from lamina.compiler.simplify import simplify
 from lamina.compiler.subnets import divide_subnets
-from lamina.compiler.target import Executable, Target
+from lamina.compiler.target import Target
 from lamina.ir import Function
 
 Pass = Callable[[Function], Function]
-
-
-@dataclass(frozen=True)
-class Compiled:
-    """A program at each stage, and its target code."""
-
-    stages: dict[str, Function]
-    executable: Executable
 
 
 def passes_for(target: Target) -> dict[str, Pass]:
@@ -41,6 +33,6 @@ def run_passes(graph: Function, target: Target) -> dict[str, Function]:
 
 
 def compile_for(graph: Function, target: Target) -> Compiled:
-    """Take a traced function through every stage, to loaded code."""
+    """Take a traced function through every stage, to loaded code. See also `compile_cached`."""
     stages = run_passes(graph, target)
-    return Compiled(stages, target.build(stages["planned"]))
+    return Compiled(lambda: stages, target.build(stages["planned"]))

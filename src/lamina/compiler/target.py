@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from lamina.ir import Array, Function, Op
 
@@ -14,8 +14,9 @@ class AliasedArgumentsError(Exception):
 class Executable(Protocol):
     """A program that is ready to run. It may be called from several threads."""
 
-    code: str
-    """The target code, as text."""
+    @property
+    def code(self) -> str:
+        """The target code, as text."""
 
     try_run: Callable[..., Sequence[Array] | None]
     """The quick way in. Does nothing and returns None, unless each argument is a C-contiguous
@@ -67,7 +68,10 @@ class Target(Protocol):
     """A code generator."""
 
     name: str
-    hardware: Hardware
+
+    @property
+    def hardware(self) -> Hardware:
+        """The figures that size the tiles."""
 
     def supports(self, op: Op) -> bool:
         """Whether it generates code for an op without regions. Others go to a host subnet."""
@@ -77,3 +81,27 @@ class Target(Protocol):
 
     def build_timed(self, planned: Function) -> tuple[Executable, TakeTimings]:
         """Like `build`, with code that times each of its steps."""
+
+
+class Image(NamedTuple):
+    """A program's generated code, and all else that loading it takes."""
+
+    facts: tuple[Any, ...]
+    """Numbers, strings, types and tuples of them."""
+    binaries: Sequence[bytes]
+    constants: Sequence[Array]
+    host_ops: Sequence[Op]
+
+
+@runtime_checkable
+class StoringTarget(Protocol):
+    """A target whose `build` has two halves, between which a program can be kept on disk."""
+
+    def identity(self) -> str:
+        """All that its code depends on, apart from Lamina's source and settings."""
+
+    def generate(self, planned: Function) -> Image:
+        """The first half."""
+
+    def load(self, image: Image) -> Executable:
+        """The second, which should import no code generator."""

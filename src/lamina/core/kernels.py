@@ -12,7 +12,7 @@ from lamina.core import context
 from lamina.ir import Array, Family, Function, Primitive, Region, TensorType, dtypes
 
 if TYPE_CHECKING:
-    from lamina.compiler.pipeline import Compiled
+    from lamina.compiler.compiled import Compiled
     from lamina.compiler.target import Executable
 
 # NumPy has no erf, and Python's takes about 100 ns an element: less than a compile, up to here.
@@ -25,17 +25,22 @@ _executables: "weakref.WeakKeyDictionary[Function, Executable]" = weakref.WeakKe
 
 def compile_function(function: Function, target: str | None = None) -> "Compiled":
     """Compile for the named target, or for the context's."""
-    from lamina.compiler.pipeline import compile_for
+    from lamina.compiler.stored import compile_cached
     from lamina.targets import find_target
 
-    return compile_for(function, find_target(target or context.target_name()))
+    return compile_cached(function, find_target(target or context.target_name()))
+
+
+def executable_of(function: Function) -> "Executable":
+    """The function's code, which is kept for as long as the function lives."""
+    executable = _executables.get(function)
+    if executable is None:
+        executable = _executables[function] = compile_function(function).executable
+    return executable
 
 
 def _call(*operands: Array, callee: Function) -> list[Array]:
-    executable = _executables.get(callee)
-    if executable is None:
-        executable = _executables[callee] = compile_function(callee).executable
-    return list(executable.run(*operands))
+    return list(executable_of(callee).run(*operands))
 
 
 @lru_cache(maxsize=1024)

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lamina import primitives
-from lamina.compiler.pipeline import compile_for
+from lamina.compiler.stored import compile_cached
 from lamina.compiler.target import Target
-from lamina.compiler.verification.walk import given_contents_by
 from lamina.errors import FileError
 from lamina.formats.model import (
     TENSOR_STAGES,
@@ -39,7 +38,7 @@ def run_model(
         if not is_native:
             return tensors
     if is_native:
-        outputs = compile_for(function, target).executable.run(*arrays)
+        outputs = compile_cached(function, target).executable.run(*arrays)
     else:
         outputs = interpreter.run(function, arrays)
     return tensors | dict(zip(model.output_names, outputs, strict=True))
@@ -47,6 +46,8 @@ def run_model(
 
 def named_tensors(model: LoadedModel, inputs: Sequence[Array]) -> dict[str, Named]:
     """Inputs, computed tensors and outputs in program order. A loop leaves its last values."""
+    from lamina.compiler.verification.walk import given_contents_by
+
     function, arrays = staged(model, inputs)
     tensors = {name: Named(x, None) for name, x in zip(model.input_names, inputs, strict=True)}
 

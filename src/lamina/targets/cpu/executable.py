@@ -2,22 +2,21 @@
 
 import ctypes
 import threading
+import zlib
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lamina import primitives
-from lamina.compiler.target import AliasedArgumentsError
+from lamina.compiler.target import AliasedArgumentsError, Image
 from lamina.errors import ShapeError
-from lamina.ir import Array, Function, Op, TensorType
+from lamina.ir import Array, Op, TensorType
 from lamina.ir.interpreter import run_region
 from lamina.primitives.elementwise import out_of_range
 from lamina.targets.cpu.machine import Machine
-from lamina.targets.cpu.program import ENTRY, HOST_FAILED, write_program
 from lamina.targets.cpu.runtime import loader, memory, pool
 from lamina.targets.cpu.runtime.launcher import ArraySpec, make_launcher
-from lamina.targets.cpu.stopwatch import Stopwatch
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_int64, ctypes.POINTER(ctypes.c_int64))
 # Releasing the GIL for less work than this would only make the caller wait to get it back.
@@ -25,17 +24,30 @@ _SHORT_CALL_BYTES = 16 * 2**10
 _failure = threading.local()
 
 
+class Launch(NamedTuple):
+    """How a program's code is called. `program.Program` explains the fields."""
+
+    entry: str
+    host_failed: int
+    imports: tuple[str, ...]
+    argument_types: tuple[TensorType, ...]
+    output_types: tuple[TensorType, ...]
+    written_arguments: tuple[int, ...]
+    arena_bytes: int
+    scratch_bytes: int
+    uses_stack: bool
+    is_parallel: bool
+    has_loops: bool
+
+
 class CpuExecutable:
     """The `Executable` of the CPU target."""
 
-    def __init__(
-        self, planned: Function, machine: Machine, stopwatch: Stopwatch | None = None
-    ) -> None:
-        program = write_program(planned, machine, stopwatch)
-        self.code = program.text
-        self._types = planned.body.argument_types
+    def __init__(self, image: Image, machine: Machine, keep_alive: object = None) -> None:
+        program = Launch(*image.facts)
+        self._compressed_code, *objects = image.binaries
+        self._types, outputs = program.argument_types, program.output_types
         self._written = program.written_arguments
-        outputs = list(planned.body.result_types)
         allocators = [memory.allocator(*type) for type in outputs]
         specs = [ArraySpec(*type, at in self._written) for at, type in enumerate(self._types)]
         # Outputs are new, so the launcher need not look for overlaps with them.
@@ -47,19 +59,24 @@ class CpuExecutable:
             specs.append(ArraySpec((nbytes,), np.dtype(np.uint8), False))
         if program.is_parallel:
             pool.ensure_workers()
-        library, callback = loader.load(program.text, machine), _host_callback(program.host_ops)
+        library = loader.load_objects(objects, machine, program.imports, lambda: self.code)
+        callback = _host_callback(image.host_ops)
         fixed = [ctypes.cast(callback, ctypes.c_void_p).value or 0]
-        fixed += [constant.ctypes.data for constant in program.constants]
+        fixed += [constant.ctypes.data for constant in image.constants]
         is_small = sum(type.nbytes for type in (*self._types, *outputs)) <= _SHORT_CALL_BYTES
         is_short = is_small and program.uses_stack and not program.has_loops
         launch = make_launcher(
-            library.address(ENTRY),
+            library.address(program.entry),
             specs,
             fixed,
             not is_short,
-            (library, callback, program.constants, stopwatch),
+            (library, callback, image.constants, keep_alive),
         )
-        self.try_run = _caller(launch, allocators, len(outputs))
+        self.try_run = _caller(launch, allocators, len(outputs), program.host_failed)
+
+    @property
+    def code(self) -> str:
+        return zlib.decompress(self._compressed_code).decode()
 
     def run(self, *arguments: Array) -> Sequence[Array]:
         outputs = self.try_run(*arguments)
@@ -87,7 +104,10 @@ class CpuExecutable:
 
 
 def _caller(
-    launch: Callable[..., int], allocators: Sequence[Callable[[], Array]], count: int
+    launch: Callable[..., int],
+    allocators: Sequence[Callable[[], Array]],
+    count: int,
+    host_failed: int,
 ) -> Callable[..., Sequence[Array] | None]:
     """`try_run`. A single output on a stack arena is the case where Python's own time shows."""
     if len(allocators) == count == 1:
@@ -96,20 +116,20 @@ def _caller(
         def run_for_one(*arguments: Array) -> Sequence[Array] | None:
             output = allocate()
             status = launch(*arguments, output)
-            return _after_failure(status) if status else (output,)
+            return _after_failure(status == host_failed) if status else (output,)
 
         return run_for_one
 
     def run_for_many(*arguments: Array) -> Sequence[Array] | None:
         fresh = [allocate() for allocate in allocators]
         status = launch(*arguments, *fresh)
-        return _after_failure(status) if status else fresh[:count]
+        return _after_failure(status == host_failed) if status else fresh[:count]
 
     return run_for_many
 
 
-def _after_failure(status: int) -> Sequence[Array] | None:
-    if status == HOST_FAILED:
+def _after_failure(was_in_host: bool) -> Sequence[Array] | None:
+    if was_in_host:
         raise vars(_failure).pop("error")
     return None
 

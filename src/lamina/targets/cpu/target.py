@@ -1,13 +1,16 @@
-"""The CPU behind the `Target` interface."""
+"""The CPU behind the `Target` interface.
+
+The code generator is imported where it is used, since a program from the cache needs none of it.
+"""
+
+from functools import cached_property
 
 from lamina import primitives, settings
-from lamina.compiler.target import Executable, Hardware, TakeTimings
+from lamina.compiler.target import Executable, Hardware, Image, TakeTimings
 from lamina.ir import Family, Function, Op, dtypes
-from lamina.targets.cpu.elementwise import SUPPORTED
 from lamina.targets.cpu.executable import CpuExecutable
-from lamina.targets.cpu.kernels.products import MOST_UNPACKED_ROWS, deepest_pass, register_block
 from lamina.targets.cpu.machine import Machine
-from lamina.targets.cpu.stopwatch import Stopwatch
+from lamina.targets.cpu.runtime import backend
 
 
 class CpuTarget:
@@ -17,8 +20,14 @@ class CpuTarget:
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
-        rows, vectors = register_block(machine)
-        self.hardware = Hardware(
+
+    @cached_property
+    def hardware(self) -> Hardware:
+        from lamina.targets.cpu.kernels import products
+
+        machine = self.machine
+        rows, vectors = products.register_block(machine)
+        return Hardware(
             cores=machine.cores,
             vector_bytes=machine.vector_bytes,
             local_bytes=machine.l2_bytes,
@@ -27,11 +36,13 @@ class CpuTarget:
             fastest_bytes=machine.l1_bytes,
             matmul_rows=rows,
             matmul_column_bytes=vectors * machine.vector_bytes,
-            matmul_unpacked_rows=MOST_UNPACKED_ROWS,
-            matmul_depth=deepest_pass(machine),
+            matmul_unpacked_rows=products.MOST_UNPACKED_ROWS,
+            matmul_depth=products.deepest_pass(machine),
         )
 
     def supports(self, op: Op) -> bool:
+        from lamina.targets.cpu.elementwise import SUPPORTED
+
         family = op.primitive.family
         if family is Family.HOST or any(
             x.dtype in dtypes.COMPLEXES for x in op.operands + op.results
@@ -41,9 +52,24 @@ class CpuTarget:
             return op.primitive.name in SUPPORTED or op.primitive is primitives.wrap_index
         return True
 
+    def identity(self) -> str:
+        return f"{self.machine}{backend.identity(self.machine)}"
+
+    def generate(self, planned: Function) -> Image:
+        from lamina.targets.cpu.generation import generate
+
+        return generate(planned, self.machine)
+
+    def load(self, image: Image) -> Executable:
+        return CpuExecutable(image, self.machine)
+
     def build(self, planned: Function) -> Executable:
-        return CpuExecutable(planned, self.machine)
+        return self.load(self.generate(planned))
 
     def build_timed(self, planned: Function) -> tuple[Executable, TakeTimings]:
+        from lamina.targets.cpu.generation import generate
+        from lamina.targets.cpu.stopwatch import Stopwatch
+
         stopwatch = Stopwatch()
-        return CpuExecutable(planned, self.machine, stopwatch), stopwatch.take
+        image = generate(planned, self.machine, stopwatch)
+        return CpuExecutable(image, self.machine, stopwatch), stopwatch.take

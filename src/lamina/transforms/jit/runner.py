@@ -19,7 +19,7 @@ from lamina.transforms.jit.checked import checked
 from lamina.transforms.staging import is_staging, replay
 
 if TYPE_CHECKING:
-    from lamina.compiler.pipeline import Compiled
+    from lamina.compiler.compiled import Compiled
 
 # Past this effort, in NumPy's units, two arrays whose bounds overlap are taken to share elements.
 _OVERLAP_WORK = 100_000

@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import resources
@@ -62,8 +62,30 @@ def assembly(llvm_text: str, machine: Machine) -> str:
         return str(_target_machine(machine).emit_assembly(module))
 
 
+def identity(machine: Machine) -> str:
+    """All that object code depends on, apart from its text."""
+    import llvmlite.binding as llvm
+
+    options = (llvm.llvm_version_info, _PASSES, _BACK_END_LEVEL)
+    return repr((machine.triple, machine.cpu, machine.features, options))
+
+
+def cached_object(llvm_text: str, machine: Machine) -> bytes:
+    """`compile_object`, through the disk cache."""
+    key = disk_cache.key_for(llvm_text, identity(machine))
+    return disk_cache.fetch(key, lambda: compile_object(llvm_text, machine))
+
+
 def link(llvm_text: str, machine: Machine, imports: Mapping[str, int]) -> Library:
     """Load `llvm_text` through the disk cache. It may call `imports` and what the process has."""
+    objects = [cached_object(llvm_text, machine)]
+    return link_objects(objects, machine, imports, lambda: llvm_text)
+
+
+def link_objects(
+    objects: Sequence[bytes], machine: Machine, imports: Mapping[str, int], text: Callable[[], str]
+) -> Library:
+    """Load object files as one library. Their `text` is needed only to explain a failure."""
     if machine.isa not in runnable_isas():
         raise RuntimeError(
             f"this processor cannot run {machine.isa} code. Unset LAMINA_CPU_ISA, or set it to one "
@@ -71,10 +93,9 @@ def link(llvm_text: str, machine: Machine, imports: Mapping[str, int]) -> Librar
         )
     with _llvm_lock:
         llvm = _llvm()
-    options = repr((llvm.llvm_version_info, _PASSES, _BACK_END_LEVEL))
-    key = disk_cache.key_for(llvm_text, machine.triple, machine.cpu, machine.features, options)
     builder = llvm.JITLibraryBuilder().add_current_process()
-    builder.add_object_img(disk_cache.fetch(key, lambda: compile_object(llvm_text, machine)))
+    for each in objects:
+        builder.add_object_img(each)
     for name, address in imports.items():
         builder.import_symbol(name, address)
     # Linking is lazy. Asking for one symbol makes it happen now, where a failure can be reported.
@@ -88,7 +109,7 @@ def link(llvm_text: str, machine: Machine, imports: Mapping[str, int]) -> Librar
             return Library(engine, builder.link(engine, _LIBRARY_NAME))
         except RuntimeError as error:
             engine.close()
-            missing = ", ".join(_unresolved(llvm_text, imports)) or f"one that LLVM added ({error})"
+            missing = ", ".join(_unresolved(text(), imports)) or f"one that LLVM added ({error})"
             raise RuntimeError(f"compiled code needs an undefined symbol: {missing}") from None
 
 
