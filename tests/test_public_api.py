@@ -8,16 +8,27 @@ import pytest
 
 PUBLIC_MODULES = [
     "lamina",
+    "lamina.communication",
     "lamina.context",
+    "lamina.dataset",
+    "lamina.dataset.config",
+    "lamina.dataset.transforms",
+    "lamina.dataset.vision",
     "lamina.errors",
     "lamina.nn",
+    "lamina.nn.initializer",
     "lamina.numpy",
     "lamina.numpy.fft",
     "lamina.numpy.linalg",
     "lamina.numpy.random",
     "lamina.ops",
+    "lamina.train",
+    "lamina.train.amp",
 ]
-HEAVY_PACKAGES = {"filelock", "llvmlite", "opt_einsum", "rich", "typer"}
+HEAVY_PACKAGES = {
+    *("PIL", "google.protobuf", "jinja2", "llvmlite", "mpi4py", "onnx"),
+    *("opt_einsum", "rich", "safetensors", "typer", "xdsl"),
+}
 
 
 @pytest.mark.parametrize("name", PUBLIC_MODULES)

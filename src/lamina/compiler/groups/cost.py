@@ -40,7 +40,7 @@ _PER_VECTOR = {
     **dict.fromkeys(["cumsum", "cumprod"], 12.0),
 }
 SIMPLE_OP = 0.5
-_PER_TRANSFORM_TERM = 0.7
+_PER_TRANSFORM_TERM = 2.0
 
 
 def cycles_per_vector(name: str) -> float:
