@@ -121,6 +121,7 @@ ops.ScatterNd()(pairs, m, (2, 3, 4))[1, 2] == m[0] + m[2]
 ops.TensorScatterUpdate()(x, pairs[:2], m[:2])
 ops.TensorScatterAdd()(x, pairs, m)
 ops.UnsortedSegmentSum()(m, pairs[:, 0], 2) == np.stack([m[1], m[0] + m[2]])
+ops.InplaceAdd((2, 0))(m, x[0, :2]) == m + np.stack([x[0, 1], 0 * v, x[0, 0]])
 ops.TopK()(x, 2) == -np.sort(-x)[..., :2], np.argsort(-x)[..., :2].astype("i")
 ops.Sort(1, True)(x) == -np.sort(-x, 1), np.argsort(-x, 1).astype("i")
 ops.InTopK(2)(m, i) == (np.argsort(-m)[:, :2] == i[:, None]).any(1)

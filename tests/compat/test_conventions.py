@@ -36,7 +36,7 @@ def test_a_training_step_written_with_composites(ms, mode):
             return self.weights[0] * x + self.weights[1] * 10
 
         def construct(self, x, limit):
-            gradients = self.grad(self.loss, self.weights)(x)
+            gradients = ops.identity(self.grad(self.loss, self.weights)(x))
             gradients = self.hyper_map(ops.Partial()(clip, limit), gradients)
             return ops.Depend()(x, self.optimizer(gradients))
 
@@ -98,10 +98,13 @@ def test_dtypes_are_those_that_tensors_give(ms):
     assert double().dtype == ms.float16
     x.set_dtype(ms.int8)
     assert (double().dtype, double().max().item()) == (ms.int8, 2)
+    x.requires_grad, parameter = True, ms.Parameter(x, requires_grad=False)
+    assert (x.requires_grad, parameter.requires_grad) == (False, False)
+    assert ms.Parameter(x).requires_grad
     assert ms.dtype_to_nptype(ms.int8) is np.int8
     assert (ms.pytype_to_dtype(float), ms.dtype_to_pytype(ms.bool_)) == (np.float64, bool)
     with pytest.raises(ShapeError, match="a length for every axis"):
-        ms.Tensor(shape=(None, 3))
+        ms.Tensor(shape=(None, 3)) + 1
 
 
 def test_a_list_filled_late_has_mindspores_names(ms):
@@ -128,6 +131,8 @@ def test_removed_layers(ms, mode):
     x = ms.Tensor([[3.0, 4.0]])
     assert ms.nn.ResizeBilinear()(x[None, None], (1, 4)).ravel().tolist() == [3, 3.5, 4, 4]
     assert ms.nn.MatMul(transpose_x2=True)(x, x).tolist() == [[25]]
+    assert ms.nn.CentralCrop(0.5)(ms.numpy.arange(4).reshape(1, 1, 4)).tolist() == [[[1, 2]]]
+    assert ms.ops.dot(x1=x, x2=x.T).tolist() == [[25]]
     assert ms.nn.Norm(1)(x).tolist() == [5]
     assert ms.nn.Range(1, 6, 2)().tolist() == [1, 3, 5]
     rows = ms.nn.EmbeddingLookup(1, 2, x, max_norm=2.5)(ms.Tensor([0]))

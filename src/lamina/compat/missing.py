@@ -15,13 +15,13 @@ _ADVICE = {
     ),
     "Profiler": "remove it, and time an exported model with `lamina profile`",
 }
-# Names of older releases, and private ones that public programs import.
+# Names of older releases, and inner ones that public programs import.
 _ALSO_REAL = {
     "dataset": "GraphData",
-    "nn": "FakeQuantWithMinMaxObserver GraphKernel",
-    "ops": "PsROIPooling Push Pull",
-    "parallel": "set_cost_model_context _set_multi_subgraphs",
-    "train": "_CallbackManager _set_cur_net _update_param ConvertModelUtils",
+    "initializer": "random_normal",
+    "nn": "FakeQuantWithMinMaxObserver GraphKernel grad_scale shard_grad_scale",
+    "ops": "PsROIPooling",
+    "parallel": "set_cost_model_context",
 }
 
 
@@ -44,8 +44,8 @@ def _real_names(namespace: str) -> frozenset[str]:
 
 
 def is_real(namespace: str, name: str) -> bool:
-    """Whether MindSpore has the name. Of a module that we lack altogether, any name may be."""
-    if namespace == "absent":
+    """Whether MindSpore may have the name. Private ones and those of absent modules are not listed."""
+    if namespace == "absent" or name.startswith("_"):
         return not name.startswith("__")
     return name in _real_names(namespace)
 

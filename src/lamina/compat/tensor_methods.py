@@ -163,12 +163,14 @@ class _Methods:
         return self.T
 
 
-def tensor_methods() -> dict[str, _Method]:
+def tensor_methods() -> dict[str, Any]:
     """All of them, by name."""
     # MindSpore's Tensor has many of its functions as methods, with the tensor as first argument.
     shared = set(REAL_NAMES["Tensor"].split()).intersection(ops.__all__)
     return {
         **{name: getattr(ops, name) for name in shared if not hasattr(Tensor, name)},
+        # Programs set it, though only a Parameter's has a meaning.
+        "requires_grad": property(lambda self: False, lambda self, value: None),
         **{name: _conversion(dtype) for name, dtype in _CONVERSIONS.items()},
         **{name: _reduction(name) for name in ("all", "any", "max", "mean", "min", "prod", "sum")},
         **{f"__i{name}__": _rebinding(name) for name in _AUGMENTED.split()},

@@ -15,8 +15,8 @@ from lamina.nn._training.optimizer import Gradients, Params
 
 __all__ = [
     "FTRL",
+    "CentralCrop",
     "EmbeddingLookup",
-    "MatMul",
     "Norm",
     "Range",
     "ResizeBilinear",
@@ -48,16 +48,17 @@ class ResizeBilinear(nn.Cell):
         )
 
 
-class MatMul(nn.Cell):
-    """`x1 @ x2`, with the last two axes of either swapped first."""
+class CentralCrop(nn.Cell):
+    """The middle of each image, with about `central_fraction` of its height and of its width."""
 
-    def __init__(self, transpose_x1: bool = False, transpose_x2: bool = False) -> None:
+    def __init__(self, central_fraction: float) -> None:
         super().__init__()
-        self.transpose_x1, self.transpose_x2 = transpose_x1, transpose_x2
+        self.central_fraction = number(central_fraction, "central_fraction", most=1)
 
-    def construct(self, x1: Tensor, x2: Tensor) -> Tensor:
-        left = x1.mT if self.transpose_x1 and x1.ndim > 1 else x1
-        return np.matmul(left, x2.mT if self.transpose_x2 and x2.ndim > 1 else x2)
+    def construct(self, image: Tensor) -> Tensor:
+        height, width = image.shape[-2:]
+        top, left = (int((n - n * self.central_fraction) / 2) for n in (height, width))
+        return image[..., top : height - top, left : width - left]
 
 
 class Norm(nn.Cell):

@@ -17,6 +17,7 @@ _OPERATORS = {
     nn.Conv2d: _OF_CONVOLUTIONS,
     nn.Dense: "bias_add=BiasAdd reshape=Reshape shape_op=Shape",
     nn.GroupNorm: "reshape=Reshape shape=Shape sqrt=Sqrt square=Square",
+    nn.SoftmaxCrossEntropyWithLogits: "softmax_cross_entropy=SoftmaxCrossEntropyWithLogits",
     nn.TrainOneStepWithLossScaleCell: "reduce_sum=ReduceSum",
 }
 
@@ -69,6 +70,7 @@ def class_members() -> dict[type, dict[str, Any]]:
     }
     modes = [mode for name, mode in vars(context.ParallelMode).items() if name.isupper()]
     return members | {
+        lamina.Parameter: {"requires_grad": True},  # It hides the property of plain Tensors.
         nn.Cell: _OF_CELLS,
         nn.LayerNorm: {"layer_norm": _layer_norm},
         context.ParallelMode: {"MODE_LIST": modes},

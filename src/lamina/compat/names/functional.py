@@ -56,6 +56,12 @@ def _interpolate_1x(
     return resized(name, x, size, "cubic" if mode == "bicubic" else "linear", coordinates)
 
 
+def dot(*args: Any, **operands: Any) -> Tensor:
+    """`ops.dot`, also with MindSpore 1.x's keywords `x1` and `x2`."""
+    renamed = {"x1": "input", "x2": "other"}
+    return ops.dot(*args, **{renamed.get(name, name): x for name, x in operands.items()})
+
+
 def split(x: Tensor, *args: Any, output_num: int | None = None, **options: Any) -> Any:
     """`ops.split`, also with MindSpore 1.x's keyword `output_num`."""
     if output_num is None:
@@ -71,7 +77,9 @@ _NAMES: dict[str, Any] = {
     "control_depend": lambda earlier, later: True,
     "core": unchanged,
     "depend": depend,
+    "dot": dot,
     "hyper_add": HyperMap(operator.add),
+    "identity": lambda x: x,  # Of anything: training steps pass it their tuple of gradients.
     "interpolate": interpolate,
     "list_len": len,
     "make_list": lambda *items: list(items),

@@ -106,6 +106,9 @@ OPERATIONS: dict[str, Kernel] = {
     "GatherV2": _GATHER,
     "Identity": np.copy,
     "InTopK": _in_top_k,
+    "InplaceAdd": lambda x, v, *, indices: ops.tensor_scatter_add(
+        x, np.reshape(indices, (-1, 1)), v
+    ),
     "LinSpace": np.linspace,
     "MaskedFill": ops.masked_fill,
     "MaskedSelect": ops.masked_select,

@@ -144,6 +144,8 @@ def _resize(
     if align_corners and half_pixel:
         raise ArgumentError(f"{name} got both align_corners and half_pixel_centers", "choose one")
     x = with_layout(images, name, ["NCHW"])
+    if isinstance(size, tuple | list):  # MindSpore 1.x compiled `height / 2` to an integer.
+        size = [int(n) if isinstance(n, float) and n.is_integer() else n for n in size]
     unaligned = "half_pixel" if half_pixel else "asymmetric"
     coordinates = "align_corners" if align_corners else unaligned
     return resized(name, x, per_axis(size, 2, name, "size"), kernel, coordinates)
