@@ -11,6 +11,7 @@ from onnx import SparseTensorProto, TensorProto
 
 from lamina.files import reading
 from lamina.formats.onnx import limits
+from lamina.formats.onnx.external import weight_file
 from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.ir import Array, DType, Shape, dtypes
 
@@ -114,7 +115,7 @@ class TensorReader:
 
     def _external(self, tensor: TensorProto, name: str, shape: Shape, dtype: DType) -> Array:
         entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
-        file = self._weight_file(name, entries.get("location", ""))
+        file = weight_file(self._path, name, entries.get("location", ""))
         needed = _stored_bytes(shape, dtype)
         offset, length = int(entries.get("offset", 0)), int(entries.get("length", needed))
         with reading(file), file.open("rb") as stream:
@@ -131,20 +132,3 @@ class TensorReader:
             return np.frombuffer(data, dtype).reshape(shape)
         packed = TensorProto(data_type=tensor.data_type, dims=shape, raw_data=data)
         return onnx.numpy_helper.to_array(packed)
-
-    def _weight_file(self, name: str, location: str) -> Path:
-        folder = self._path.parent.resolve()
-        file = Path(os.path.realpath(folder / location))
-        # A download cache links both the model and its weights into one other folder.
-        is_inside = file.is_relative_to(folder) or file.parent == self._path.resolve().parent
-        if not is_inside or Path(location).is_absolute() or ".." in Path(location).parts:
-            raise ModelError(
-                f"tensor {name!r} is kept in {location!r}, which leaves the model's folder",
-                "keep the weights in a real file beside the model, named by a relative path",
-            )
-        if not os.path.isfile(file):
-            raise ModelError(
-                f"tensor {name!r} is kept in {location!r}, which is missing or not a file",
-                "copy the weights together with the model",
-            )
-        return file
