@@ -103,7 +103,7 @@ def test_dtypes_are_those_that_tensors_give(ms):
     assert ms.Parameter(x).requires_grad
     assert ms.dtype_to_nptype(ms.int8) is np.int8
     assert (ms.pytype_to_dtype(float), ms.dtype_to_pytype(ms.bool_)) == (np.float64, bool)
-    with pytest.raises(ShapeError, match="a length for every axis"):
+    with pytest.raises(ShapeError, match="holds no numbers"):
         ms.Tensor(shape=(None, 3)) + 1
 
 
@@ -160,3 +160,17 @@ def test_settings_and_services_without_effect(ms):
         ms.set_ps_context(enable_ps=True)
     rows = ms.dataset.NumpySlicesDataset([1, 2], shuffle=False)
     assert [row[0].item() for row in ms.DatasetHelper(rows, False)] == [1, 2]
+
+
+@pytest.mark.parametrize("order", [("listed", "chain"), ("chain", "listed")])
+def test_a_plain_list_does_not_rename_a_cell(ms, order):
+    net, layers = ms.nn.Cell(), [ms.nn.PReLU()]
+    for name in order:
+        setattr(net, name, layers if name == "listed" else ms.nn.SequentialCell(layers))
+    assert list(net.parameters_dict()) == ["chain.0.w"]
+    assert list(ms.nn.SequentialCell(net).parameters_dict()) == ["0.chain.0.w"]
+
+
+def test_a_loss_scale_need_not_have_the_losss_shape(ms, mode):
+    gradient = ms.ops.GradOperation(sens_param=True)(ms.ops.identity())
+    assert gradient(ms.Tensor([1.0]), ms.Tensor(8).astype("Float32")).tolist() == [8]

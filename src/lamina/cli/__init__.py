@@ -8,6 +8,7 @@ import typer
 from lamina._version import __version__
 from lamina.cli.compare import compare
 from lamina.cli.compile import compile
+from lamina.cli.convert import convert
 from lamina.cli.demo import demo
 from lamina.cli.infer import infer
 from lamina.cli.run import run
@@ -35,7 +36,7 @@ _app.command(
         "allow_interspersed_args": False,
     }
 )(run)
-for _command in (infer, compile, verify, compare):
+for _command in (infer, compile, verify, compare, convert):
     _app.command()(_command)
 
 

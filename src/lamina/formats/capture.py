@@ -17,7 +17,7 @@ from lamina.core.storage import Storage, read
 from lamina.core.tensor import Tensor, wrap
 from lamina.errors import ArgumentError, DTypeError, TraceError
 from lamina.ir import Function, Region, TensorType, Value
-from lamina.source import Location, user_location
+from lamina.source import Author, Location, author_of_file, user_location
 from lamina.transforms.jit.places import Place
 from lamina.transforms.jit.specialisation import Choices, Specialisation, Tracing
 from lamina.transforms.regions import needed_ops
@@ -137,7 +137,13 @@ def captured(
         if numbers := {each.name for each in capture.stored if type(each.before) in (int, float)}:
             capture = _Capture(function, name, Choices(numbers, floats_are_inputs=False))
             made = capture.run(given, {}, None)
-        return _closed(capture, made, dict(zip(map(id, tensors), input_names, strict=True)), types)
+        inputs = dict(zip(map(id, tensors), input_names, strict=True))
+        closed = _closed(capture, made, inputs, types)
+    # The ops of a built-in layer have the line of the export, which is no part of the model.
+    here = user_location()
+    for op in (op for each in closed.with_callees() for op in each.body.walk()):
+        op.location = None if op.location == here else op.location
+    return closed
 
 
 def _closed(
@@ -221,9 +227,10 @@ def _state_name(name: str) -> str:
 
 
 def _refuse(function_name: str, state: str, location: Location | None) -> NoReturn:
+    is_users = location is not None and author_of_file(location.file) is Author.USER
     raise TraceError(
         f"{function_name} cannot be exported: each call changes {state}, and a model file holds "
         "no state",
         _STATE_FIX,
-        location,
+        location if is_users else None,
     )

@@ -8,7 +8,9 @@ import numpy as np
 
 from lamina import primitives
 from lamina.compiler.origins import note_loaded
-from lamina.core.dispatch import Raw, bind_all, concrete, type_of
+from lamina.core.context import current as settings
+from lamina.core.dispatch import Raw, bind_all, concrete, state, type_of
+from lamina.core.kernels import executable_of
 from lamina.core.promotion import to_raw
 from lamina.core.tensor import Tensor, wrap
 from lamina.errors import ArgumentError, DTypeError, ShapeError, presented
@@ -59,21 +61,30 @@ class LoadedModel:
         self._decisive: set[int] = set()
         self._functions: dict[Hashable, Function] = {}
         """The least recently used comes first."""
+        self._try_run: Callable[..., Sequence[Array] | None] | None = None
+        """The code that ran last, which checks by itself that the inputs fit it."""
 
     def __repr__(self) -> str:
         return f"<{self._path}: {', '.join(self.input_names)} -> {', '.join(self.output_names)}>"
 
     @presented
     def __call__(self, /, *inputs: Any, **named: Any) -> Tensor | tuple[Tensor, ...]:
-        raws = arranged_inputs(self, inputs, named)
+        results: Sequence[Raw] | None = None
+        if self._try_run and not (named or state.trace or settings.debug_nans):
+            results = self._try_run(*[x._data if isinstance(x, Tensor) else x for x in inputs])
+        if results is None:
+            results = self._run(arranged_inputs(self, inputs, named))
+        return wrap(results[0]) if len(results) == 1 else tuple(map(wrap, results))
+
+    def _run(self, raws: Sequence[Raw]) -> Sequence[Raw]:
         function = function_for(self, raws)
-        if self._stage in TENSOR_STAGES and not function.updates:
-            results = bind_all(primitives.call, *raws, callee=function)
-        else:
+        if self._stage not in TENSOR_STAGES or function.updates:
             purpose = f"a model at the {self._stage} stage"
-            results = [*interpreter.run(function, [concrete(raw, purpose) for raw in raws])]
-        outputs = tuple(map(wrap, results))
-        return outputs[0] if len(outputs) == 1 else outputs
+            return interpreter.run(function, [concrete(raw, purpose) for raw in raws])
+        results = bind_all(primitives.call, *raws, callee=function)
+        if state.trace is None:
+            self._try_run = None if self._decisive else executable_of(function).try_run
+        return results
 
     def _staged(
         self, inputs: Sequence[Any], named: Mapping[str, Any]
@@ -203,6 +214,7 @@ def function_for(model: LoadedModel, raws: Sequence[Raw]) -> Function:
             if model._decisive.issuperset(needed.positions):
                 raise
             model._decisive.update(needed.positions)
+            model._try_run = None
 
 
 def _function(

@@ -29,7 +29,7 @@ def write(function: Function, path: PathLike, stage: str) -> None:
         partial.write_bytes(text.encode())
 
 
-def _stored(array: Array) -> Array:
+def stored(array: Array) -> Array:
     """safetensors lacks complex128, so that is kept as pairs of float64."""
     array = np.ascontiguousarray(array)
     return array[..., None].view(np.float64) if array.dtype == dtypes.COMPLEX128 else array
@@ -51,8 +51,8 @@ def _write_weights(weights: Mapping[str, Array], folder: Path) -> str:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
-    stored = {name: _stored(array) for name, array in weights.items()}
-    path = folder / _file_name(stored)
+    arrays = {name: stored(array) for name, array in weights.items()}
+    path = folder / _file_name(arrays)
     with suppress(FileError):
         if _file_name(read_weights(path)) == path.name:
             return path.name
@@ -61,7 +61,7 @@ def _write_weights(weights: Mapping[str, Array], folder: Path) -> str:
         partial.touch()
         mode = partial.stat().st_mode
         try:
-            save_file(stored, partial)
+            save_file(arrays, partial)
             partial.chmod(mode)
         except SafetensorError as error:
             raise FileError(path, f"cannot be written: {error}") from None

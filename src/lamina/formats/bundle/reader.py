@@ -1,0 +1,111 @@
+"""Reads a bundle. Its text is parsed once on a machine: the disk cache keeps the graph."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, deserialize
+
+from lamina.compiler import cache
+from lamina.compiler.encoding import Decoder, Encoder, NotEncodableError, Tables
+from lamina.compiler.stored import vouch_for
+from lamina.formats.bundle import archive
+from lamina.formats.model import LoadedModel, model_of
+from lamina.ir import Array, Function, TensorType, dtypes
+from lamina.ir.printer import TextLine
+from lamina.ir.stage_files import restored
+from lamina.source import Location
+
+_DTYPES = {"BOOL": dtypes.BOOL, "BF16": dtypes.BFLOAT16, "C64": dtypes.COMPLEX64} | {
+    f"{dtype.kind.upper()}{dtype.itemsize * 8}": dtype
+    for dtype in dtypes.ALL
+    if dtype.kind in "iuf" and dtype != dtypes.BFLOAT16
+}
+
+
+def read(path: Path) -> LoadedModel:
+    """The model in a `.lamina` file. Every load checks all of its checksums."""
+    members = archive.read(path)
+    checksums = [member.sha256 for member in members.values()]
+    key = cache.key_for("bundle", cache.source_digest(), *checksums)
+    weights = _weights(path, members.pop(archive.WEIGHTS))
+    if (known := cache.get(key)) is not None:
+        return model_of(path, *_decoded(known, weights))
+    function, stage = _parsed(path, members[archive.TEXT].contents, weights)
+    with suppress(NotEncodableError):
+        cache.put(key, _encoded(function, stage, weights))
+    return model_of(path, function, stage)
+
+
+def _weights(path: Path, member: archive.Member) -> dict[str, Array]:
+    try:
+        tensors = deserialize(member.contents)
+        weights = {
+            name: np.frombuffer(each["data"], _DTYPES[each["dtype"]]).reshape(each["shape"])
+            for name, each in tensors
+        }
+    except (SafetensorError, ValueError, KeyError) as error:
+        raise archive.damaged(path, f"{archive.WEIGHTS} cannot be read ({error})") from None
+    for name, array in weights.items():
+        if array.dtype == dtypes.BOOL and array.view(np.uint8).max(initial=0) > 1:
+            raise archive.damaged(path, f"the bool weight {name!r} holds more than 0 and 1")
+        array.flags.writeable = False
+        vouch_for(array, f"{member.sha256} {name}")
+    return weights
+
+
+def _parsed(path: Path, contents: bytes, weights: Mapping[str, Array]) -> tuple[Function, str]:
+    from lamina.formats.mlir import from_text
+
+    try:
+        text = contents.decode()
+    except UnicodeDecodeError:
+        raise archive.damaged(path, f"{archive.TEXT} is not UTF-8 text") from None
+    function, stage = from_text(text, weights, path / archive.TEXT)
+    # A line inside the archive cannot be quoted, and the file may have moved by the next load.
+    for op in (op for each in function.with_callees() for op in each.body.walk()):
+        if isinstance(op.location, TextLine):
+            op.location = None
+    return function, stage
+
+
+def _encoded(function: Function, stage: str, weights: Mapping[str, Array]) -> bytes:
+    encoder = Encoder()
+    graph, tables = encoder.encode(function), encoder.tables
+    names = {array.ctypes.data: name for name, array in weights.items() if array.size}
+    arrays = []
+    for array in tables.arrays:
+        name = names.get(array.ctypes.data)
+        contents = array.tobytes().hex() if name is None else ""
+        arrays.append([encoder.encode(TensorType(array.shape, array.dtype)), name, contents])
+    operands = {
+        id(op.attrs["function"]): len(op.operands)
+        for each in function.with_callees()
+        for op in each.body.walk()
+        if "function" in op.attrs
+    }
+    actions = [encoder.encode((each.action(), operands[id(each)])) for each in tables.callables]
+    return json.dumps([graph, stage, arrays, actions, tables.locations]).encode()
+
+
+def _decoded(entry: bytes, weights: Mapping[str, Array]) -> tuple[Function, str]:
+    graph, stage, arrays, actions, locations = json.loads(entry)
+    tables = Tables(locations=[Location(*each) for each in locations])
+    decoder = Decoder(tables)
+    for encoded_type, name, contents in arrays:
+        type = decoder.decode(encoded_type)
+        if name is None:
+            tables.arrays.append(np.ndarray(*type, bytearray.fromhex(contents)))
+        else:
+            tables.arrays.append(restored(weights[name], type))
+    tables.callables += [_host_function(*decoder.decode(each)) for each in actions]
+    return decoder.decode(graph), stage
+
+
+def _host_function(action: Any, operands: int) -> Any:
+    from lamina.transforms.control_flow.performing import function_for_action
+
+    return function_for_action(action, operands)

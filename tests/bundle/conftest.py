@@ -1,0 +1,7 @@
+import pytest
+from commands.conftest import lamina  # noqa: F401
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
