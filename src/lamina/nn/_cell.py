@@ -124,10 +124,16 @@ class Cell:
         object.__setattr__(self, name, value)
 
     def _adopt(self, name: str, value: Any) -> None:
-        for path, member in _members(name, value):
+        members = list(_members(name, value))
+        has_listed_cells = _is_plain(value) and any(isinstance(x, Cell) for _, x in members)
+        paths = {id(x): path for path, x in self.cells_and_names()} if has_listed_cells else {}
+        for path, member in members:
             if isinstance(member, Parameter) and member.name == DEFAULT_NAME:
                 member.name = self._prefix + path
             elif isinstance(member, Cell) and self.auto_prefix:
+                earlier = paths.get(id(member), name)
+                if earlier.partition(".")[0] != name:
+                    continue  # It keeps the name that it has there.
                 member.update_parameters_name(f"{self._prefix}{path}.")
         if isinstance(value, ParameterTuple):
             own = {f"{name}.{at}": each.name for at, each in enumerate(value)}
@@ -138,7 +144,8 @@ class Cell:
         return vars(self)
 
     def _children(self) -> Iterator[tuple[str, Cell | Parameter]]:
-        for name, value in list(vars(self).items()):
+        # A Cell that is also in a plain list goes by its other path, the one that MindSpore sees.
+        for name, value in sorted(vars(self).items(), key=lambda item: _is_plain(item[1])):
             renamed = self._tuple_names if isinstance(value, ParameterTuple) else {}
             yield from ((renamed.get(path, path), each) for path, each in _members(name, value))
 
@@ -337,6 +344,10 @@ def _members(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, Cell 
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             if isinstance(item, Cell | Parameter | list | tuple | dict):
                 yield from _members(f"{name}.{key}", item, depth + 1)
+
+
+def _is_plain(value: Any) -> bool:
+    return type(value) in (list, tuple, dict)
 
 
 def _is_new(value: Any) -> bool:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lamina import numpy as np
+from lamina.core.tensor import Tensor
 from lamina.errors import ArgumentError
 from lamina.transforms.autodiff.calling import Recording
 from lamina.transforms.autodiff.gradient import as_weights, check_positions
@@ -47,6 +49,10 @@ def _gradients(
     positions = range(len(args)) if get_all else range(weights is None)
     check_positions(fn, positions, args)
     recording = Recording(fn, args, kwargs, positions, weights, has_aux=False)
+    outputs = recording.outcome.layers
+    if isinstance(sens, Tensor) and sens.size == 1 and len(outputs) == 1:
+        # Programs pass a loss scale of shape () for a loss of shape (1,), and the reverse.
+        sens = np.broadcast_to(sens.reshape(()), outputs[0].shape)
     of_inputs, of_weights = recording.gradients(sens)
     recording.trace.commit()
     if weights is None:
