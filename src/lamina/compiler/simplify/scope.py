@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,9 @@ import numpy as np
 from lamina import primitives
 from lamina.compiler.copying import laid_out_name, original_name
 from lamina.compiler.simplify import algebra, decompose, layouts, movement, softmax, windows
-from lamina.compiler.simplify.emitter import Body, Emitter, constant_of, made_by, number_of
+from lamina.compiler.simplify.emitter import Body, Emitter, Rule, constant_of, made_by, number_of
 from lamina.errors import LaminaError
-from lamina.ir import Attributes, Family, Op, Primitive, Region, TensorType, Value
+from lamina.ir import Attributes, Family, Function, Op, Primitive, Region, TensorType, Value
 from lamina.ir.interpreter import evaluate
 from lamina.source import Location
 
@@ -20,6 +20,9 @@ from lamina.source import Location
 _SMALL_CONSTANT = 256
 # A product may be larger still, as Winograd's filters are.
 _PRODUCT_GROWTH = 4
+
+Keeper = Callable[[Function], Function | None]
+"""For a callee with hand-written tiles: what to call in its place, or None to inline it."""
 
 
 class Scope(Emitter):
@@ -29,6 +32,7 @@ class Scope(Emitter):
         self.region = Region()
         self.location: Location | None = parent.location if parent else None
         self.uses_winograd = parent.uses_winograd if parent else False
+        self.kept: Keeper | None = parent.kept if parent else None
         self._parent = parent
         self._is_loop = is_loop
         self._own: set[Value] = set()
@@ -71,6 +75,8 @@ class Scope(Emitter):
     def _emit_all(self, op: Op, operands: list[Value]) -> Sequence[Value]:
         primitive = op.primitive
         if primitive is primitives.call:
+            if self.kept and op.attrs["callee"].tiles and (callee := self.kept(op.attrs["callee"])):
+                return self._append(primitive, operands, {"callee": callee}).results
             return self.inline(op.attrs["callee"].body, operands)
         if primitive is primitives.cond:
             return self._branch(operands[0], operands[1:], op.regions)
@@ -104,11 +110,14 @@ class Scope(Emitter):
             return None
         if 0 in type.shape:
             return self.emit(primitives.constant, value=np.empty(type.shape, type.dtype))
-        for rule in (_fold, *_RULES.get(primitive.family, ())):
+        for rule in self._rules_for(op):
             result = rule(self, op)
             if result is not None:
                 return result
         return None
+
+    def _rules_for(self, op: Op) -> Sequence[Rule]:
+        return (fold, *_RULES.get(op.primitive.family, ()))
 
     def _keep(self, op: Op) -> Value:
         if not self._own.issuperset(op.operands):
@@ -147,7 +156,7 @@ class Scope(Emitter):
         taken = number_of(flag)
         if taken is not None:
             return self.inline(regions[0 if taken else 1], operands)
-        scopes = [Scope(self), Scope(self)]
+        scopes = [type(self)(self) for _ in regions]
         then, otherwise = (
             scope.inline(region, operands) for scope, region in zip(scopes, regions, strict=True)
         )
@@ -160,7 +169,7 @@ class Scope(Emitter):
         return then
 
     def loop(self, initial: Sequence[Value], test: Body, body: Body) -> list[Value]:
-        scopes = [Scope(self, is_loop=True), Scope(self, is_loop=True)]
+        scopes = [type(self)(self, is_loop=True) for _ in (test, body)]
         for scope, part in zip(scopes, (test, body), strict=True):
             scope.finish(part(scope, [scope.add_argument(value.type) for value in initial]))
         return self._control(primitives.while_loop, initial, scopes)
@@ -202,7 +211,8 @@ def _key(primitive: Primitive, operands: Sequence[Value], attrs: Attributes) -> 
     return array.dtype, array.shape, contents
 
 
-def _fold(emitter: Emitter, op: Op) -> Value | None:
+def fold(emitter: Emitter, op: Op) -> Value | None:
+    """Compute an op on constants now, unless the result would be much larger than they are."""
     arrays = [array for array in map(constant_of, op.operands) if array is not None]
     if not arrays or len(arrays) < len(op.operands) or op.primitive is primitives.broadcast:
         return None
