@@ -34,6 +34,7 @@ INPUTS = {
     "i": np.int32([2, 0, 1]),
     "n": np.int32([[7, -7, 3], [4, 0, -5]]),
     "pairs": np.int32([[1, 2], [0, 0], [1, 2]]),
+    "labelled": np.int64([[0, 0], [0, 1], [1, 0]]),
     "places": _rng.integers(0, 3, (2, 5, 4)).astype(np.int32),
 }
 
@@ -188,7 +189,8 @@ ops.ROIAlign(2, 3, 0.5)(image, rois)
 ops.ROIAlign(3, 2, 0.7, 3, 0)(image, rois)
 ops.CropAndResize()(image, boxes[:3] / 9, pairs[:, 0], (3, 4))
 ops.CropAndResize("nearest", 2.0)(image, boxes[:3] / 9, pairs[:, 0], (1, 4))
-ops.CTCLoss()(image[0, :, :2], ms.Tensor([[0, 0], [0, 1], [1, 0]], ms.int64), i // 2, i[:2] + 2)
+ops.CTCLoss()(image[0, :, :2], labelled, i // 2, i[:2] + 2)[0]
+ops.CTCLoss()(image[0, :, :2], labelled, i // 2, i[:2] * 0 + 4)
 x.view(4, -1).mean(axis=(), keep_dims=True) == x.mean().reshape(1, 1)
 x.max(axis=1, return_indices=True) == x.max(1), x.argmax(1)
 x.transpose(0, 2).flatten(start_dim=1) == x.swapaxes(0, 2).reshape(4, 6)

@@ -21,7 +21,6 @@ HOMES = {
 }
 # MindRecord, TFRecord, and the services of a vendor's cloud and tools.
 LEFT_OUT = {"MindDataset", "TFRecordDataset", "FileWriter", "Schema", "Profiler", "DatasetCache"}
-LEFT_OUT |= {"export"} - set(lm.__all__)  # It shows through from Lamina itself.
 
 
 def is_present(group, name):

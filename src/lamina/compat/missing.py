@@ -44,7 +44,7 @@ def _real_names(namespace: str) -> frozenset[str]:
 
 
 def is_real(namespace: str, name: str) -> bool:
-    """Whether MindSpore may have the name. Private ones and those of absent modules are not listed."""
+    """Whether MindSpore may have it. Private names and those of absent modules are not listed."""
     if namespace == "absent" or name.startswith("_"):
         return not name.startswith("__")
     return name in _real_names(namespace)

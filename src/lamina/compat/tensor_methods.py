@@ -27,7 +27,9 @@ _CONVERSIONS = {
     "short": "int16",
 }
 _AUGMENTED = "add sub mul truediv floordiv mod pow matmul and or xor"
-_NUMPY_FLATTEN, _NUMPY_TRANSPOSE = vars(Tensor)["flatten"], vars(Tensor)["transpose"]
+_NUMPY_ASTYPE, _NUMPY_FLATTEN, _NUMPY_TRANSPOSE = map(
+    vars(Tensor).__getitem__, ("astype", "flatten", "transpose")
+)
 
 
 def _rebinding(name: str) -> _Method:
@@ -89,6 +91,11 @@ class _Methods:
         return self.copy()
 
     value = clone
+
+    def astype(self: Any, dtype: Any, copy: bool = True) -> Any:
+        """MindSpore also spells them "Float32"."""
+        is_name = type(dtype) is str and len(dtype) > 3
+        return _NUMPY_ASTYPE(self, dtype.lower() if is_name else dtype, copy)
 
     def to(self: Any, dtype: Any) -> Any:
         return self.astype(dtype, copy=False)

@@ -56,6 +56,12 @@ def _interpolate_1x(
     return resized(name, x, size, "cubic" if mode == "bicubic" else "linear", coordinates)
 
 
+def identity(*x: Any) -> Any:
+    """Its argument, even a tuple of gradients. `identity()` is the constructor of this operator."""
+    (result,) = x or (identity,)
+    return result
+
+
 def dot(*args: Any, **operands: Any) -> Tensor:
     """`ops.dot`, also with MindSpore 1.x's keywords `x1` and `x2`."""
     renamed = {"x1": "input", "x2": "other"}
@@ -79,7 +85,7 @@ _NAMES: dict[str, Any] = {
     "depend": depend,
     "dot": dot,
     "hyper_add": HyperMap(operator.add),
-    "identity": lambda x: x,  # Of anything: training steps pass it their tuple of gradients.
+    "identity": identity,
     "interpolate": interpolate,
     "list_len": len,
     "make_list": lambda *items: list(items),
