@@ -85,7 +85,7 @@ def test_the_quick_way_of_calling_checks_its_inputs(bundle):
     for x in (X, lm.Tensor(X), onp.asfortranarray(X), X.tolist()):
         assert_close(model(x), expected)
     for inputs, error in [([X[:2]], ShapeError), ([X.astype("int32")], DTypeError)]:
-        with pytest.raises(error, match="input 'features' of model.lamina"):
+        with pytest.raises(error, match=r"input 'features' of model.lamina"):
             model(*inputs)
     for inputs in ([], [X, X]):
         with pytest.raises(ArgumentError, match="takes the inputs"):
@@ -162,7 +162,7 @@ def test_bad_members_are_refused(bundle, changes, message):
 def test_changed_weights_are_found_although_the_cache_knows_the_model(bundle):
     lm.load(bundle)(X)
     changes = {"weights.safetensors": lambda x: x[:-4] + bytes(4)}
-    with pytest.raises(FileError, match="weights.safetensors does not have the checksum"):
+    with pytest.raises(FileError, match=r"weights.safetensors does not have the checksum"):
         lm.load(repacked(bundle, changes, with_checksums=False))
 
 

@@ -7,13 +7,15 @@ from lamina.ir import Function
 from lamina.targets.cpu.executable import Launch
 from lamina.targets.cpu.machine import Machine
 from lamina.targets.cpu.program import ENTRY, HOST_FAILED, write_program
-from lamina.targets.cpu.runtime import backend, loader
+from lamina.targets.cpu.runtime import loader
+from lamina.targets.cpu.runtime.parts import PartCompiler
 from lamina.targets.cpu.stopwatch import Stopwatch
 
 
 def generate(planned: Function, machine: Machine, stopwatch: Stopwatch | None = None) -> Image:
     """Its binaries are the LLVM text, compressed, and then the object files."""
-    program = write_program(planned, machine, stopwatch)
+    with PartCompiler(machine) as compiler:
+        program = write_program(planned, machine, stopwatch, compiler.add)
     launch = Launch(
         entry=ENTRY,
         host_failed=HOST_FAILED,
@@ -27,6 +29,5 @@ def generate(planned: Function, machine: Machine, stopwatch: Stopwatch | None = 
         is_parallel=program.is_parallel,
         has_loops=program.has_loops,
     )
-    objects = [backend.cached_object(program.text, machine)]
     text = zlib.compress(program.text.encode(), 1)
-    return Image(tuple(launch), [text, *objects], program.constants, program.host_ops)
+    return Image(tuple(launch), [text, *compiler.objects], program.constants, program.host_ops)

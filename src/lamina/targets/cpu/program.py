@@ -16,7 +16,7 @@ from lamina.ir import Array, Function, Op, Region, Value
 from lamina.targets.cpu.builder import Builder
 from lamina.targets.cpu.kernels.kernel import FAULT_SLOT, write_kernel
 from lamina.targets.cpu.machine import Machine
-from lamina.targets.cpu.module import Module
+from lamina.targets.cpu.module import Module, TakePart
 from lamina.targets.cpu.stopwatch import Stopwatch
 
 ENTRY = "main"
@@ -62,10 +62,13 @@ class _Address(NamedTuple):
 
 
 def write_program(
-    planned: Function, machine: Machine, stopwatch: Stopwatch | None = None
+    planned: Function,
+    machine: Machine,
+    stopwatch: Stopwatch | None = None,
+    take_part: TakePart = lambda text, is_last: None,
 ) -> Program:
     """Generate the code for a function at the planned stage."""
-    return _Writer(planned, machine, stopwatch).write()
+    return _Writer(planned, Module(machine, take_part), stopwatch).write()
 
 
 def _apart(scratch_bytes: int) -> int:
@@ -74,9 +77,9 @@ def _apart(scratch_bytes: int) -> int:
 
 
 class _Writer:
-    def __init__(self, planned: Function, machine: Machine, stopwatch: Stopwatch | None) -> None:
+    def __init__(self, planned: Function, module: Module, stopwatch: Stopwatch | None) -> None:
         self._body, self._stopwatch = planned.body, stopwatch
-        self._module, self._builder = Module(machine), Builder(machine)
+        self._module, self._builder = module, Builder(module.machine)
         self._program = Program()
         arrays = [*self._body.arguments, *self._body.results]
         self._addresses = {x: _Address(at) for at, x in enumerate(arrays, _FIRST_ARRAY_SLOT)}

@@ -5,11 +5,11 @@ import os
 import re
 import threading
 import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import cache
-from importlib import resources
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
 from lamina.compiler import cache as disk_cache
 from lamina.targets.cpu.machine import Machine, machine_for, runnable_isas
@@ -50,35 +50,72 @@ class Library:
             return int(self._trackers[symbol][symbol])
 
 
+class Parsed:
+    """A module that is ready for the back end. Leaving `with` frees it."""
+
+    def __init__(self, llvm_text: str, machine: Machine, is_anchored: bool = True) -> None:
+        """The text names no triple or data layout. One module of each library is anchored."""
+        self._machine = machine
+        with _llvm_lock, ExitStack() as stack:
+            llvm, target = _llvm(), _target_machine(machine)
+            with target.target_data as layout:
+                # All on the first line, so that LLVM's messages give the lines of `llvm_text`.
+                header = f'target triple = "{machine.triple}" target datalayout = "{layout}" '
+            anchor = f"@{_ANCHOR} = constant i8 0\n" if is_anchored else ""
+            # A context keeps every constant and type it has seen, so each module gets its own.
+            context = stack.enter_context(llvm.create_context())
+            text = f"{header}{llvm_text}\n{anchor}"
+            self.module = stack.enter_context(llvm.parse_assembly(text, context))
+            self.module.verify()
+            _run_passes(self.module, target)
+            self._resources = stack.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with _llvm_lock:
+            self._resources.close()
+
+    def emit_unlocked(self, desk: int) -> bytes:
+        """The object file. The caller keeps forks, and other users of this `desk`, waiting."""
+        with _llvm_lock:
+            library, target = _llvm().ffi.lib, _target_machine(self._machine, desk)
+            # The C function itself. llvmlite's wrapper would hold one lock for all threads.
+            emit = library.LLVMPY_TargetMachineEmitToMemory._cfn
+        problem = ctypes.c_char_p()
+        buffer = emit(target, self.module, 1, ctypes.byref(problem))
+        if not buffer:
+            raise RuntimeError(f"LLVM cannot generate this code: {problem.value!r}")
+        with _llvm_lock, ExitStack() as stack:
+            stack.callback(library.LLVMPY_DisposeMemoryBuffer, buffer)
+            start = library.LLVMPY_GetBufferStart(buffer)
+            return ctypes.string_at(start, library.LLVMPY_GetBufferSize(buffer))
+
+
 def compile_object(llvm_text: str, machine: Machine) -> bytes:
-    """The object file for `llvm_text`, which names no triple or data layout."""
-    with _optimized(llvm_text, machine) as module:
-        return bytes(_target_machine(machine).emit_object(module))
+    """The object file for `llvm_text`."""
+    with _llvm_lock, Parsed(llvm_text, machine) as parsed:
+        return bytes(_target_machine(machine).emit_object(parsed.module))
 
 
 def assembly(llvm_text: str, machine: Machine) -> str:
     """The code of `compile_object`, to be read."""
-    with _optimized(llvm_text, machine) as module:
-        return str(_target_machine(machine).emit_assembly(module))
+    with _llvm_lock, Parsed(llvm_text, machine) as parsed:
+        return str(_target_machine(machine).emit_assembly(parsed.module))
 
 
 def identity(machine: Machine) -> str:
     """All that object code depends on, apart from its text."""
-    import llvmlite.binding as llvm
-
-    options = (llvm.llvm_version_info, _PASSES, _BACK_END_LEVEL)
+    with _llvm_lock:
+        options = (_llvm().llvm_version_info, _PASSES, _BACK_END_LEVEL)
     return repr((machine.triple, machine.cpu, machine.features, options))
-
-
-def cached_object(llvm_text: str, machine: Machine) -> bytes:
-    """`compile_object`, through the disk cache."""
-    key = disk_cache.key_for(llvm_text, identity(machine))
-    return disk_cache.fetch(key, lambda: compile_object(llvm_text, machine))
 
 
 def link(llvm_text: str, machine: Machine, imports: Mapping[str, int]) -> Library:
     """Load `llvm_text` through the disk cache. It may call `imports` and what the process has."""
-    objects = [cached_object(llvm_text, machine)]
+    key = disk_cache.key_for(llvm_text, identity(machine))
+    objects = [disk_cache.fetch(key, lambda: compile_object(llvm_text, machine))]
     return link_objects(objects, machine, imports, lambda: llvm_text)
 
 
@@ -119,7 +156,7 @@ def link_runtime(
     """This package's .ll files and `appendix` as one library, loaded and set up once a process."""
     with _llvm_lock:
         if file_names not in _runtime_libraries:
-            folder = resources.files(__package__)
+            folder = Path(__file__).parent
             text = "".join(folder.joinpath(name).read_text("utf-8") for name in file_names)
             library = link(text + appendix, machine_for(runnable_isas()[0]), {})
             # Native threads and arrays use this code even after Python has cleared its modules.
@@ -140,26 +177,12 @@ def _llvm() -> Any:
 
 
 @cache
-def _target_machine(machine: Machine) -> Any:
+def _target_machine(machine: Machine, desk: int | None = None) -> Any:
+    """The one without a desk is used only under the lock."""
     target = _llvm().Target.from_triple(machine.triple)
     return target.create_target_machine(
         machine.cpu, machine.features, opt=_BACK_END_LEVEL, reloc="pic", codemodel="small"
     )
-
-
-@contextmanager
-def _optimized(llvm_text: str, machine: Machine) -> Iterator[Any]:
-    with _llvm_lock:
-        llvm, target = _llvm(), _target_machine(machine)
-        with target.target_data as layout:
-            # All on the first line, so that LLVM's messages give the line numbers of `llvm_text`.
-            header = f'target triple = "{machine.triple}" target datalayout = "{layout}" '
-        text = f"{header}{llvm_text}\n@{_ANCHOR} = constant i8 0\n"
-        # A context keeps every constant and type it has seen, so each module gets its own.
-        with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-            module.verify()
-            _run_passes(module, target)
-            yield module
 
 
 def _run_passes(module: Any, target: Any) -> None:
