@@ -1,0 +1,1 @@
+"""MindIR, the format of MindSpore's `export`."""
