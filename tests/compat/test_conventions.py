@@ -1,7 +1,10 @@
 """Composite functions, old layers, and where a script follows MindSpore and not NumPy."""
 
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 
 import lamina as lm
 from lamina.errors import ArgumentError, DTypeError, ShapeError
@@ -174,3 +177,35 @@ def test_a_plain_list_does_not_rename_a_cell(ms, order):
 def test_a_loss_scale_need_not_have_the_losss_shape(ms, mode):
     gradient = ms.ops.GradOperation(sens_param=True)(ms.ops.identity())
     assert gradient(ms.Tensor([1.0]), ms.Tensor(8).astype("Float32")).tolist() == [8]
+
+
+def test_py_transforms_work_on_pil_images_and_channels_first(ms):
+    from mindspore.dataset.vision import py_transforms as vision
+
+    file = io.BytesIO()
+    Image.new("RGB", (4, 2), (255, 0, 51)).save(file, "PNG")
+    image = vision.Decode()(np.frombuffer(file.getvalue(), np.uint8))
+    assert isinstance(image, Image.Image)
+    normalized = vision.Normalize([0, 1, 0.2], [0.5, 1, 1])(vision.ToTensor()(image))
+    np.testing.assert_allclose(normalized[:, 0, 0], [2, -1, 0], atol=1e-6)
+
+
+def test_collectives_and_printing_on_one_rank(ms, mode, capsys):
+    class Shared(ms.nn.Cell):
+        def construct(self, x):
+            ms.ops.Print()("x is", x)
+            total = ms.ops.AllGather()(ms.ops.AllReduce(ms.ops.ReduceOp.SUM)(x))
+            return ms.ops.Broadcast(0)((total,))[0].max(dim=0)
+
+    net = Shared()
+    for _ in range(2):
+        assert [each.item() for each in net(ms.Tensor([1, 5]))] == [5, 1]
+    assert capsys.readouterr().out == "x is\n[1 5]\n" * 2
+
+
+def test_state_dict_round_trip(ms):
+    source, target = ms.nn.Dense(2, 2), ms.nn.Dense(2, 2)
+    target.load_state_dict(source.state_dict())
+    assert target.weight.tolist() == source.weight.tolist()
+    with pytest.raises(ArgumentError, match="bias"):
+        target.load_state_dict({"weight": source.weight})
