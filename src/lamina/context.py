@@ -106,6 +106,7 @@ _CHECKS = {
     "mode": _one_of((GRAPH_MODE, PYNATIVE_MODE), "context.GRAPH_MODE or context.PYNATIVE_MODE"),
     "device_target": _one_of(_settings.TARGET_OF_DEVICE, '"CPU", "GPU" or "Ascend"'),
     "debug_nans": _switch,
+    "debug_kernels": _switch,
     "failed_graph_path": _path,
     "full_tracebacks": _switch,
 }
@@ -122,6 +123,7 @@ def set_context(**settings: Any) -> None:
     `mode`: in GRAPH_MODE, Cells and gradients compile themselves; the default is PYNATIVE_MODE.
     `device_target`: "CPU", "GPU" or "Ascend".
     `debug_nans`: stop at the first op that makes a NaN or an infinity.
+    `debug_kernels`: run every `custom_op` in debug mode, except in programs compiled earlier.
     `failed_graph_path`: a file for the partial graph of a trace that fails.
     `full_tracebacks`: keep Lamina's own frames in tracebacks.
     MindSpore's other settings, such as `device_id`, are remembered and have no effect.

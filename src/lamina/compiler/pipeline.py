@@ -1,10 +1,11 @@
 """Runs the passes in order."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 
 from lamina.compiler.compiled import Compiled
 from lamina.compiler.groups import form_layer_groups
+from lamina.compiler.kernels import with_native_tiles
 from lamina.compiler.planning import plan_addresses
 from lamina.compiler.simplify import simplify
 from lamina.compiler.subnets import divide_subnets
@@ -16,8 +17,9 @@ Pass = Callable[[Function], Function]
 
 def passes_for(target: Target) -> dict[str, Pass]:
     """The passes in order, each by the name of the stage that it makes."""
+    kept = cache(partial(with_native_tiles, supports=target.supports))
     return {
-        "simplified": partial(simplify, uses_winograd=target.hardware.uses_winograd),
+        "simplified": partial(simplify, kept=kept, uses_winograd=target.hardware.uses_winograd),
         "subnets": partial(divide_subnets, target=target),
         "groups": partial(form_layer_groups, hardware=target.hardware),
         "planned": plan_addresses,

@@ -24,6 +24,8 @@ def divide_subnets(function: Function, target: Target) -> Function:
 
 
 def _device(op: Op, target: Target) -> str:
+    if op.primitive is primitives.call:  # Only hand-written tiles that the target runs are left.
+        return target.name
     if not op.regions:
         return target.name if target.supports(op) else HOST
     inner = (each for region in op.regions for each in region.ops if not _is_constant(each))

@@ -15,6 +15,8 @@ class Context:
     device_target: str = "CPU"
     debug_nans: bool = False
     """Stop at the first op that makes a NaN or an infinity."""
+    debug_kernels: bool = False
+    """Run every custom operator as plain Python, with all checks."""
     failed_graph_path: str | None = None
     """The file to which a trace that fails writes what it had recorded."""
 

@@ -1,6 +1,7 @@
 """NumPy's indexing and item assignment, in terms of views, gather and scatter."""
 
 import operator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, TypeGuard
 
@@ -21,6 +22,24 @@ _MASK_FIX = (
     "keep the shape static: for x[mask].sum() write where(mask, x, 0).sum(), and divide by "
     "mask.sum() for a mean. x[mask] = number works"
 )
+
+
+running_kernel: ContextVar[Any] = ContextVar("running_kernel", default=None)
+"""While a custom operator's kernel runs, what carries out its loops and its moving accesses."""
+
+
+class Moving:
+    """A part of an index that depends on the tile of a custom operator."""
+
+
+def kernel_for(key: Any) -> Any:
+    """The running kernel, if `key` moves with its tiles."""
+    kernel = running_kernel.get()
+    for part in () if kernel is None else key if isinstance(key, tuple) else (key,):
+        bounds = (part.start, part.stop) if type(part) is slice else (part,)
+        if any(isinstance(bound, Moving) for bound in bounds):
+            return kernel
+    return None
 
 
 @dataclass
@@ -61,6 +80,8 @@ def _items(key: Any) -> list[Any]:
 def _item(part: Any) -> Any:
     if part is None or part is Ellipsis or type(part) in (int, slice):
         return part
+    if isinstance(part, Moving) and hasattr(part, "stop"):
+        return slice(part.start, part.stop)  # type: ignore[attr-defined]
     if isinstance(part, np.integer):
         return int(part)
     if isinstance(part, list | tuple) and not part:
@@ -180,7 +201,7 @@ def gather(view: Raw, selection: Selection) -> Raw:
     return bind(primitives.gather, view, *selection.indices, axis=selection.axis)
 
 
-def _spread(raw: Raw, shape: Shape) -> Raw:
+def spread(raw: Raw, shape: Shape) -> Raw:
     """`raw` broadcast to the `shape` that it is assigned to."""
     if raw.shape == shape:
         return raw
@@ -206,10 +227,10 @@ def assign(target: Storage, key: Any, value: Any, accumulate: bool = False) -> N
     view._data, view._origin = take_view(target, selection.steps)
     old = view._data
     if not selection.indices:
-        new = _spread(new, old.shape)
+        new = spread(new, old.shape)
         write(view, bind(primitives.add, old, new) if accumulate else new)
         return
-    operands = [_spread(new, _picked_shape(old.shape, selection)), *selection.indices]
+    operands = [spread(new, _picked_shape(old.shape, selection)), *selection.indices]
     attrs: dict[str, Any] = {"axis": selection.axis, "accumulate": accumulate}
     if state.trace is not None:
         write(view, bind(primitives.scatter, old, *operands, **attrs))
@@ -234,7 +255,7 @@ def _assign_under_mask(target: Storage, items: list[Any], new: Raw) -> bool:
     before, after = shape[: selection.axis], shape[selection.axis + len(mask.shape) :]
     if len(new.shape) > len(after) and new.shape[-len(after) - 1] != 1:
         return False
-    new = _spread(new, (*before, 1, *after))
+    new = spread(new, (*before, 1, *after))
     new = bind(primitives.reshape, new, shape=(*before, *[1] * len(mask.shape), *after))
     chosen = bind(primitives.reshape, mask, shape=(*mask.shape, *[1] * len(after)))
     write(view, bind(primitives.select, chosen, new, read(view)))

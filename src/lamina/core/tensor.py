@@ -264,6 +264,8 @@ class Tensor(Storage):
         return self._select(key)
 
     def _select(self, key: Any) -> Tensor:
+        if kernel := indexing.kernel_for(key):
+            return kernel.select(self, key)  # type: ignore[no-any-return]
         selection = indexing.select(self.shape, key)
         if selection.indices and indexing.is_view_at_run_time(key, self.ndim):
             gather = Step(primitives.gather, {"axis": selection.axis}, tuple(selection.indices))
@@ -283,7 +285,10 @@ class Tensor(Storage):
                     return
                 except (IndexError, ValueError, TypeError):
                     pass  # The general way explains it.
-        indexing.assign(self, key, value)
+        if kernel := indexing.kernel_for(key):
+            kernel.assign(self, key, value)
+        else:
+            indexing.assign(self, key, value)
 
     def _view(self, steps: Sequence[Step]) -> Tensor:
         view = _new(Tensor)

@@ -156,6 +156,8 @@ class Function:
     """The name of the custom operator that it is, if it is one."""
     input_names: tuple[str, ...] = ()
     output_names: tuple[str, ...] = ()
+    tiles: Function | None = None
+    """The same computation as one hand-written `tile_loop`, for the targets that can run it."""
 
     def names_of_inputs(self) -> tuple[str, ...]:
         count = len(self.body.arguments)

@@ -107,7 +107,9 @@ class Printer:
         self._count = 0
         self._symbols = {main: "main"}
         taken = {"main"}
-        for callee in main.with_callees()[1:]:
+        reached = main.with_callees()
+        reached += [inner for each in reached if each.tiles for inner in each.tiles.with_callees()]
+        for callee in list(dict.fromkeys(reached))[1:]:
             symbol = re.sub(r"^(?=\d)|\W", "_", callee.name, flags=re.ASCII)
             while not symbol or symbol in taken:
                 symbol += f"_{len(taken)}"
@@ -127,6 +129,8 @@ class Printer:
         facts = {
             "lamina.updates": function.updates,
             "lamina.device": function.device,
+            "lamina.operator": function.operator,
+            "lamina.tiles": self._symbols.get(function.tiles) if function.tiles else "",
             "lamina.inputs": function.input_names,
             "lamina.outputs": function.output_names,
         }

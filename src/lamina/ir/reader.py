@@ -127,8 +127,9 @@ class _Reader:
             return self._functions[symbol]
         self._callers.append(symbol)
         body = self._region(op, op.regions, "func.return")
-        self._callers.pop()
         attrs = attributes_of(op)
+        tiles = self._callee(op, str(attrs["lamina.tiles"])) if "lamina.tiles" in attrs else None
+        self._callers.pop()
         signature = attrs.get("function_type")
         if not isinstance(signature, builtin.FunctionType):
             raise self._error(op, f"@{symbol} has no function type")
@@ -139,6 +140,7 @@ class _Reader:
             raise self._error(op, "lamina.device must be a string")
         updates = self._list(op, attrs, "lamina.updates", int)
         function = Function(symbol.rpartition("::")[2], body, updates, device)
+        function.operator, function.tiles = str(attrs.get("lamina.operator", "")), tiles
         if problem := update_problem(function):
             raise self._error(op, problem)
         function.input_names = self._list(op, attrs, "lamina.inputs", str, len(body.arguments))

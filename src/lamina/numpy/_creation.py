@@ -7,6 +7,7 @@ import numpy as np
 
 from lamina import primitives
 from lamina.core.dispatch import bind, state
+from lamina.core.indexing import Moving, running_kernel
 from lamina.core.promotion import as_dtype, as_operand, result_type, to_raw
 from lamina.core.storage import detached
 from lamina.core.tensor import Tensor, wrap
@@ -145,7 +146,14 @@ def empty(
     shape: ShapeLike, dtype: DTypeLike = None, order: str = "C", *, device: Any = None
 ) -> Tensor:
     """A tensor to be filled in later. It holds zeros, so that all modes agree."""
-    return zeros(shape, dtype, order, device=device)
+    return _unwritten(zeros(shape, dtype, order, device=device))
+
+
+def _unwritten(tensor: Tensor) -> Tensor:
+    """A custom operator's checker reports a read of what has not been filled in."""
+    if kernel := running_kernel.get():
+        kernel.empty(tensor)
+    return tensor
 
 
 def full_like(
@@ -181,7 +189,7 @@ def empty_like(
     prototype: ArrayLike, dtype: DTypeLike = None, shape: ShapeLike = None, *, device: Any = None
 ) -> Tensor:
     """`empty` with the shape and dtype of `prototype`."""
-    return full_like(prototype, 0, dtype, shape, device=device)
+    return _unwritten(full_like(prototype, 0, dtype, shape, device=device))
 
 
 def _bound(value: Any) -> int | float:
@@ -199,6 +207,9 @@ def arange(
     check_device(device)
     if stop is None:
         start, stop = 0, start
+    if isinstance(start, Moving):  # Its length is the same for many tiles.
+        moved: Tensor = arange(0, stop - start, step) + start
+        return moved if dtype is None else moved.astype(dtype, copy=False)
     start, stop, step = _bound(start), _bound(stop), _bound(1 if step is None else step)
     if step == 0:
         raise ArgumentError("arange got a step of 0", "use full to repeat a value")

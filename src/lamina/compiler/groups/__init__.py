@@ -51,6 +51,9 @@ class _Writer:
 
     def _copy(self, op: Op) -> None:
         attrs = dict(op.attrs)
+        if "callee" in attrs and attrs["callee"].tiles:
+            self._by_hand(op, attrs["callee"].tiles.body)
+            return
         if op.regions:
             attrs["regions"] = tuple(_Writer(self._search).region_for(r) for r in op.regions)
         if "callee" in attrs:
@@ -58,6 +61,16 @@ class _Writer:
         operands = [self._new[operand] for operand in op.operands]
         new = copy_op(self._region, op, operands, **attrs)
         self._new.update(zip(op.results, new.results, strict=True))
+
+    def _by_hand(self, call: Op, tiles: Region) -> None:
+        """A custom operator's own tile loop, in place of its call."""
+        new = dict(zip(tiles.arguments, map(self._new.__getitem__, call.operands), strict=True))
+        for op in tiles.ops:
+            made = copy_op(self._region, op, map(new.__getitem__, op.operands))
+            new.update(zip(op.results, made.results, strict=True))
+        for value, result in zip(call.results, tiles.results, strict=True):
+            self._new[value] = new[result]
+            new[result].name = value.name
 
     def _group(self, group: Group, may_split_sums: bool = True) -> None:
         for alias in group.aliases:

@@ -98,7 +98,7 @@ def private_copy(graph: Function, host_calls: HostCalls | None = None) -> Functi
                 changed["regions"] = tuple(map(copy, op.regions))
             if "callee" in op.attrs:
                 callee = op.attrs["callee"]
-                changed["callee"] = Function(callee.name, copy(callee.body))
+                changed["callee"] = Function(callee.name, copy(callee.body), tiles=callee.tiles)
             if host_calls and op.primitive is primitives.host_call:
                 changed["function"] = host_calls.once(op.attrs["function"])
             made = copy_op(region, op, [new[operand] for operand in op.operands], **changed)

@@ -9,6 +9,7 @@ from types import CellType
 from typing import Any
 
 from lamina.core.dispatch import Raw, state
+from lamina.core.indexing import running_kernel
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor
 from lamina.errors import TraceError
@@ -70,8 +71,11 @@ class Loops(Exits):
         self, dead: Dead, items: Any, body: Callable[[Any], object], leaves: bool, is_named: bool
     ) -> None:
         """A `for` statement. With `leaves`, its body has a `break` or a `return`."""
-        steps = steps_of(items)
-        if steps is None:
+        steps, kernel = steps_of(items), None if leaves else running_kernel.get()
+        turn, roll = partial(self._turn, dead, body), partial(self._roll, dead, body)
+        if kernel and kernel.drive(items, turn, roll):
+            pass
+        elif steps is None:
             self._over_iterable(dead, items, body, is_named and isinstance(items, Iterator))
         elif isinstance(steps.length, Tensor):
             self._counted_loop(dead, steps, body, 0)
@@ -148,6 +152,16 @@ class Loops(Exits):
                 return
             if error and guarded > MAX_GUARDED_TURNS:
                 raise error
+
+    def _roll(self, dead: Dead, body: Callable[[Any], object], steps: Steps) -> TraceError | None:
+        """All turns but the first, as a loop; or why that cannot be."""
+        if isinstance(steps.length, Tensor):
+            roll = partial(self._counted_loop, dead, steps, body, 1)
+        else:
+            roll = partial(self._scan, dead, steps, body)
+        error = looping.try_rolling(roll, exact=False)
+        self.start()
+        return error
 
     def _counted_loop(
         self, dead: Dead, steps: Steps, body: Callable[[Any], object], start: int

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NoReturn
 
 from lamina.core.dispatch import Raw, state
+from lamina.core.indexing import Moving, running_kernel
 from lamina.core.promotion import to_raw
 from lamina.core.storage import root_of
 from lamina.core.tensor import Tensor
@@ -84,6 +85,9 @@ def _integer(value: Any) -> Any:
 
 def range_(*bounds: Any) -> Any:
     """The built-in `range`."""
+    kernel = running_kernel.get()
+    if kernel and any(isinstance(bound, Moving) for bound in bounds):
+        return kernel.range(*bounds)
     if not any(map(is_unknown, bounds)) or not 1 <= len(bounds) <= 3:
         return range(*bounds)
     numbers = [*map(_integer, bounds)]

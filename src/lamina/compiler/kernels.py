@@ -1,0 +1,141 @@
+"""Tile loops that were written by hand.
+
+A call whose callee has `tiles` stays a call until the `groups` stage, which puts the loop in its
+place. If the target cannot run the tiles, the callee's ordinary body is compiled like any other.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from lamina import primitives
+from lamina.compiler.copying import copy_op
+from lamina.compiler.simplify.dead_code import without_dead_code
+from lamina.compiler.simplify.scope import Scope
+from lamina.ir import Family, Function, Op, Region, Shape, Value
+
+# Waking the pool costs about as much as computing this many elements.
+_FEWEST_SHARED_ELEMENTS = 2**16
+_ACCESSES = (primitives.load, primitives.store)
+
+
+class _UnsuitedError(Exception):
+    """The tiles hold something that no tile can."""
+
+
+def with_native_tiles(callee: Function, supports: Callable[[Op], bool]) -> Function | None:
+    """The callee with its tiles simplified for a target; None if that cannot run them."""
+    if callee.tiles is None or not _is_well_formed(callee.tiles.body, callee.body):
+        return None
+    source = callee.tiles.body
+    *allocations, loop = source.ops
+    try:
+        regions = [_simplified(region) for region in loop.regions]
+    except _UnsuitedError:
+        return None
+    work = [op for region in regions for op in region.ops if op.primitive not in _ACCESSES]
+    if not all(_fits_tile(op) and supports(op) for op in work):
+        return None
+    accesses = [op for region in regions for op in region.ops if op.primitive in _ACCESSES]
+    if not all(map(supports, accesses)):
+        return None
+    body = Region()
+    buffers = [body.add_argument(type) for type in source.argument_types]
+    body.results = [copy_op(body, op, ()).result for op in allocations]
+    tables = [op for op in work if op.primitive is primitives.constant and op.result.type.size > 1]
+    constants = [copy_op(body, op, ()).result for op in tables]
+    grids = loop.attrs["grids"]
+    pairs = list(zip(regions, grids, strict=True))
+    elements = sum(math.prod(grid) * _elements(region) for region, grid in pairs)
+    copy_op(
+        body,
+        loop,
+        [*buffers, *body.results, *constants],
+        regions=tuple(_loading(region, len(grid), tables) for region, grid in pairs),
+        parallel=sum(map(math.prod, grids)) > 1 and elements >= _FEWEST_SHARED_ELEMENTS,
+    )
+    return replace(callee, tiles=replace(callee.tiles, body=body))
+
+
+def _is_well_formed(tiles: Region, ordinary: Region) -> bool:
+    """Tiles may come from a file, and native code checks no bounds."""
+    if not tiles.ops or tiles.ops[-1].primitive is not primitives.tile_loop:
+        return False
+    *allocations, loop = tiles.ops
+    return (
+        (tiles.argument_types, tiles.result_types)
+        == (ordinary.argument_types, ordinary.result_types)
+        and all(op.primitive is primitives.allocate for op in allocations)
+        and [op.result for op in allocations] == tiles.results
+        and list(loop.operands) == tiles.arguments + tiles.results
+        and all(
+            _stays_inside(region, grid, len(tiles.arguments))
+            for region, grid in zip(loop.regions, loop.attrs["grids"], strict=True)
+        )
+    )
+
+
+def _stays_inside(region: Region, grid: Shape, input_count: int) -> bool:
+    indices, buffers = region.arguments[: len(grid)], region.arguments[len(grid) :]
+    for op in region.ops:
+        if op.primitive not in _ACCESSES:
+            if not set(buffers).isdisjoint(op.operands):
+                return False
+            continue
+        is_load = op.primitive is primitives.load
+        tile, buffer, *numbers = (op.result, *op.operands) if is_load else op.operands
+        allowed = buffers[:input_count] if is_load else buffers[input_count:]
+        if buffer not in allowed or tile in buffers or numbers != indices or 0 in grid:
+            return False
+        for axis, start in enumerate(op.attrs["starts"]):
+            moves = [(n - 1) * step[axis] for n, step in zip(grid, op.attrs["steps"], strict=True)]
+            low, high = (start + sum(pick(move, 0) for move in moves) for pick in (min, max))
+            if low < 0 or high + tile.shape[axis] > buffer.shape[axis]:
+                return False
+    return True
+
+
+class _TileScope(Scope):
+    """A tile has no jumps, so it computes both sides of a branch."""
+
+    def _branch(
+        self, flag: Value, operands: list[Value], regions: Sequence[Region]
+    ) -> Sequence[Value]:
+        inner = [op for region in regions for op in Function("", region).with_callees()]
+        for op in (op for function in inner for op in function.body.walk()):
+            if op.has_effect or op.primitive is primitives.wrap_index:
+                raise _UnsuitedError
+        sides = [self.inline(region, operands) for region in regions]
+        return [self.emit(primitives.select, flag, *pair) for pair in zip(*sides, strict=True)]
+
+
+def _simplified(region: Region) -> Region:
+    scope = _TileScope()
+    scope.inline(region, [scope.add_argument(type) for type in region.argument_types])
+    return without_dead_code(scope.region)
+
+
+def _fits_tile(op: Op) -> bool:
+    family = op.primitive.family
+    return family not in (Family.CONTROL, Family.MEMORY) and all(x.type.size for x in op.results)
+
+
+def _elements(region: Region) -> int:
+    return sum(x.type.size for op in region.ops for x in op.results)
+
+
+def _loading(source: Region, rank: int, tables: Sequence[Op]) -> Region:
+    """The region with the constants of all regions as further buffers, and its stores last."""
+    region = Region()
+    new = {argument: region.add_argument(argument.type) for argument in source.arguments}
+    buffers = {op: region.add_argument(op.result.type) for op in tables}
+    for op in sorted(source.ops, key=lambda each: each.primitive is primitives.store):
+        if op in buffers:
+            corner = (0,) * len(op.result.shape)
+            attrs = {"sizes": op.result.shape, "starts": corner, "steps": (corner,) * rank}
+            operands = [buffers[op], *region.arguments[:rank]]
+            made = region.append(primitives.load, operands, attrs, op.location)
+        else:
+            made = copy_op(region, op, [new[operand] for operand in op.operands])
+        new.update(zip(op.results, made.results, strict=True))
+    return region

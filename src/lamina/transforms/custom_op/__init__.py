@@ -1,0 +1,1 @@
+"""Custom operators: kernels in the tile language, and opaque Python callbacks."""
