@@ -17,6 +17,7 @@ from lamina.nn._convolution import (
     Conv1d, Conv1dTranspose, Conv2d, Conv2dTranspose, Conv3d, Conv3dTranspose,
 )
 from lamina.nn._dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
+from lamina.nn._graph_cell import GraphCell
 from lamina.nn._images import (
     ChannelShuffle, ConstantPad1d, ConstantPad2d, ConstantPad3d, PSNR, Pad, PixelShuffle,
     PixelUnshuffle, ReflectionPad1d, ReflectionPad2d, ReflectionPad3d, ReplicationPad1d,
@@ -54,7 +55,7 @@ __all__ = [
     "Conv1dTranspose", "Conv2d", "Conv2dBnAct", "Conv2dTranspose", "Conv3d", "Conv3dTranspose",
     "CosineEmbeddingLoss", "CrossEntropyLoss", "Dense", "DenseBnAct", "DiceLoss", "Dropout",
     "Dropout1d", "Dropout2d", "Dropout3d", "Embedding", "FastGelu", "Flatten", "GRUCell",
-    "GaussianNLLLoss", "GroupNorm", "HShrink", "HSigmoid", "HSwish", "Hardtanh",
+    "GaussianNLLLoss", "GraphCell", "GroupNorm", "HShrink", "HSigmoid", "HSwish", "Hardtanh",
     "HingeEmbeddingLoss", "HuberLoss", "Identity", "InstanceNorm1d", "InstanceNorm2d",
     "InstanceNorm3d", "KLDivLoss", "L1Loss", "LSTMCell", "LayerNorm", "LeakyReLU", "LogSigmoid",
     "LogSoftmax", "LossBase", "MAELoss", "MSELoss", "MarginRankingLoss", "MatMul", "MaxPool1d",
