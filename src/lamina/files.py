@@ -1,7 +1,6 @@
 """Reading and writing the user's files."""
 
 import os
-import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,7 +26,7 @@ def reading(path: PathLike) -> Iterator[Path]:
 def replacing(path: PathLike) -> Iterator[Path]:
     """A path to write to. When the block ends well, that file takes the place of `path` whole."""
     final = Path(path)
-    partial = final.parent / f".lamina-{secrets.token_hex(6)}{final.suffix}"
+    partial = final.parent / f".lamina-{os.urandom(6).hex()}{final.suffix}"
     try:
         final.parent.mkdir(parents=True, exist_ok=True)
         try:

@@ -24,10 +24,11 @@ def num_threads() -> int | None:
 
 def cache_dir() -> Path:
     """LAMINA_CACHE_DIR: the folder for compiled code; by default the user's cache folder."""
+    if folder := _text("LAMINA_CACHE_DIR"):
+        return Path(os.path.expanduser(folder))
     import platformdirs
 
-    folder = _text("LAMINA_CACHE_DIR") or platformdirs.user_cache_dir("lamina")
-    return Path(os.path.expanduser(folder))
+    return Path(platformdirs.user_cache_dir("lamina"))
 
 
 def cache_enabled() -> bool:

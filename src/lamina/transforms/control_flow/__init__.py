@@ -8,7 +8,15 @@ from typing import Any
 
 from lamina.core.dispatch import state
 
-__all__ = ["call_compiled", "call_traceable", "cond", "scan", "traceable", "while_loop"]
+__all__ = [
+    "call_compiled",
+    "call_traceable",
+    "cond",
+    "load_control_flow",
+    "scan",
+    "traceable",
+    "while_loop",
+]
 
 _Function = Callable[..., Any]
 
@@ -67,6 +75,11 @@ def call_traceable(function: _Function, args: Sequence[Any], kwargs: Mapping[str
     from lamina.transforms.control_flow import entry
 
     return entry.call_rewritten(function, args, kwargs)
+
+
+def load_control_flow() -> None:
+    """Import what every compilation needs. While a trace is watched, that takes twice as long."""
+    from lamina.transforms.control_flow import entry, frame  # noqa: F401
 
 
 def call_compiled(

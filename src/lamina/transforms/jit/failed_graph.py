@@ -1,7 +1,6 @@
 """Writes what a failed trace had recorded, with the failure marked."""
 
 import os
-import tempfile
 from pathlib import Path
 
 from lamina.core import context
@@ -14,6 +13,8 @@ def write_failed_graph(name: str, trace: FunctionTrace, error: LaminaError) -> N
     """Write to the context's `failed_graph_path`, if it is set, and say so in the error."""
     if context.current.failed_graph_path is None:
         return
+    import tempfile
+
     path = Path(context.current.failed_graph_path)
     try:
         with tempfile.TemporaryDirectory(dir=path.parent) as folder:

@@ -14,7 +14,7 @@ from lamina.core.storage import Storage, root_of
 from lamina.core.tensor import Tensor, as_tensor, is_mutable
 from lamina.errors import LaminaError, TraceError
 from lamina.ir import Function
-from lamina.transforms.control_flow import call_compiled
+from lamina.transforms.control_flow import call_compiled, load_control_flow
 from lamina.transforms.jit import effects, places, results, values
 from lamina.transforms.jit.arguments import ArgumentReader, native_array
 from lamina.transforms.jit.endings import Endings
@@ -192,6 +192,7 @@ class Tracing:
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         function = self._function
+        load_control_flow()
         positional, keywords = self._reader.read(function, args, kwargs)
         self.outside.numbers.install_early(self._early)
         self.outside.constant(function, "self" if hasattr(function, "construct") else self._name)

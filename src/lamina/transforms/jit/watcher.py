@@ -6,7 +6,9 @@ anything with those values, so they escape, and the stack is unknown again. An i
 later Python adds therefore costs precision, not correctness. No source text is needed.
 """
 
+import ast
 import builtins
+import dis
 import logging
 import sys
 from collections import deque
@@ -41,8 +43,9 @@ _FOLLOWED_MODULES = {
     "os",
 }
 _ARRAY_LAYOUT = ("shape", "dtype", "ndim", "size")
-_OUR_FILES: set[str] = set()
-"""Those met so far. Most calls during a trace are into them, and must be let go quickly."""
+_OUR_FILES = {ast.walk.__code__.co_filename, dis.get_instructions.__code__.co_filename}
+"""Those met so far, and the two with which we read the user's code. Most calls during a trace are
+into them, and must be let go quickly."""
 _IDENTITY = ("Is", "IsNot")
 _Stack = list[Any]
 

@@ -20,6 +20,7 @@ from lamina.transforms.control_flow.rewrite import syntax
 Definition = syntax.Function | ast.Lambda
 _FUTURE_FLAGS = __future__.annotations.compiler_flag
 _OUTERMOST = "<scope>"
+_BLOCKS = ("body", "handlers", "orelse", "finalbody", "cases")
 
 
 def find_definition(code: CodeType, namespace: dict[str, Any]) -> Definition | None:
@@ -89,7 +90,7 @@ def _scopes(code: CodeType) -> list[tuple[str, bool]]:
 
 
 @lru_cache(maxsize=16)
-def _parse(text: str) -> tuple[dict[str, list[Definition]], list[str]]:
+def _parse(text: str, with_lambdas: bool) -> tuple[dict[str, list[Definition]], list[str]]:
     """A file's functions by name, and the names that it imports."""
     try:
         with warnings.catch_warnings():
@@ -98,11 +99,21 @@ def _parse(text: str) -> tuple[dict[str, list[Definition]], list[str]]:
     except (SyntaxError, ValueError):
         return {}, []
     definitions: dict[str, list[Definition]] = {}
-    for node in ast.walk(module):
+    for node in ast.walk(module) if with_lambdas else _statements(module.body):
         if isinstance(node, syntax.FUNCTIONS):
             definitions.setdefault(getattr(node, "name", "<lambda>"), []).append(node)
-    aliases = [node for node in syntax.walk_scope(module.body) if isinstance(node, ast.alias)]
-    return definitions, sorted(syntax.bound_names(aliases) - {"*"})
+    outermost = _statements(module.body, syntax.SCOPES)
+    imports = [node for node in outermost if isinstance(node, ast.Import | ast.ImportFrom)]
+    return definitions, sorted(syntax.bound_names(imports) - {"*"})
+
+
+def _statements(body: Sequence[ast.AST], closed: tuple[type, ...] = ()) -> list[ast.AST]:
+    """All but those inside the `closed` kinds. Expressions, most of a file, are not visited."""
+    found = list(body)
+    for node in found:
+        if not isinstance(node, closed):
+            found += [inner for name in _BLOCKS for inner in getattr(node, name, ())]
+    return found
 
 
 def _first_line(node: Definition) -> int:
@@ -111,7 +122,7 @@ def _first_line(node: Definition) -> int:
 
 def _candidates(code: CodeType, text: str) -> Iterator[tuple[Definition, list[str]]]:
     """The nearest comes first. An edit elsewhere in the file may have moved the function."""
-    definitions, imports = _parse(text)
+    definitions, imports = _parse(text, code.co_name == "<lambda>")
     named = definitions.get(code.co_name, [])
     for node in sorted(named, key=lambda node: abs(_first_line(node) - code.co_firstlineno)):
         moved = code.co_firstlineno - _first_line(node)
