@@ -11,6 +11,7 @@ from lamina.cli.compile import compile
 from lamina.cli.convert import convert
 from lamina.cli.demo import demo
 from lamina.cli.infer import infer
+from lamina.cli.profile import profile
 from lamina.cli.run import run
 from lamina.cli.verify import verify
 from lamina.errors import LaminaError
@@ -36,7 +37,7 @@ _app.command(
         "allow_interspersed_args": False,
     }
 )(run)
-for _command in (infer, compile, verify, compare, convert):
+for _command in (infer, compile, verify, compare, convert, profile):
     _app.command()(_command)
 
 

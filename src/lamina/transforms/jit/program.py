@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lamina.core import context
-from lamina.errors import ArgumentError, presented
+from lamina.core.dispatch import state
+from lamina.errors import ArgumentError, TraceError, presented
 from lamina.files import PathLike
 from lamina.ir import Function, interpreter
 from lamina.transforms.jit.dispatcher import Dispatcher, Invoke
@@ -15,6 +16,9 @@ from lamina.transforms.jit.inputs import array_of, holders_for
 from lamina.transforms.jit.script import MISS
 from lamina.transforms.jit.specialisation import Specialisation
 from lamina.transforms.staging import is_staging
+
+if TYPE_CHECKING:
+    from lamina.compiler.profiling import Profile
 
 
 class Program:
@@ -69,6 +73,29 @@ class Program:
         ]
         named = replace(graph, input_names=tuple(names))
         dump_program(named, find_target(self._target), folder, fixed=fixed)
+
+    @presented
+    def profile(self, /, *args: Any, **kwargs: Any) -> "Profile":
+        """Time each layer group of a call with these arguments. Print the result for a table.
+
+        The program runs several times, on copies: arguments and Parameters stay as they are.
+        """
+        from lamina.compiler.profiling import profile_stages
+        from lamina.targets import find_target
+
+        if state.trace is not None:
+            raise TraceError(
+                "profile needs real numbers, so it cannot be called under jit, grad or vmap",
+                "compile the transformed function, and profile that",
+            )
+
+        def inputs_of(made: Specialisation) -> Any:
+            holders = holders_for(made, args, kwargs)
+            return MISS if holders is None else [*map(array_of, holders)]
+
+        arrays = self._find(args, kwargs, inputs_of)
+        stages = self._current.runner.compiled().stages
+        return profile_stages(stages, arrays, find_target(self._target))
 
     @presented
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
