@@ -19,8 +19,12 @@ EPOCHS, BATCH = 10, 32
 def network():
     """Maps images (batch, 1, 8, 8) to the logits of the ten digits."""
     return nn.SequentialCell(
-        nn.Conv2dBnAct(1, 16, 3, has_bn=True, activation="relu"),
-        nn.Conv2dBnAct(16, 32, 3, has_bn=True, activation="relu"),
+        nn.Conv2d(1, 16, 3),
+        nn.BatchNorm2d(16),
+        nn.ReLU(),
+        nn.Conv2d(16, 32, 3),
+        nn.BatchNorm2d(32),
+        nn.ReLU(),
         nn.MaxPool2d(2, 2),
         nn.Flatten(),
         nn.Dropout(p=0.25),
