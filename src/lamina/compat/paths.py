@@ -11,6 +11,8 @@ _OPS = (
     f"{_NAMES}.functional",
     "lamina.compat.classes.composite",
     "lamina.compat.classes.primitive",
+    "lamina.compat.custom.operator",
+    "lamina.compat.custom.registration",
     "lamina.compat.operations",
     "lamina.ops",
 )
@@ -34,6 +36,10 @@ SOURCES: dict[str, tuple[str, ...]] = {
     "vision": ("lamina.dataset.vision", "lamina.dataset.transforms"),
     "pil_vision": (f"{_NAMES}.pil_vision", "lamina.dataset.vision", "lamina.dataset.transforms"),
     "absent": (),
+    "tbe": (),
+    "tbe_checks": ("lamina.compat.tbe.checks",),
+    "tbe_platform": ("lamina.compat.tbe.platform",),
+    "tik": ("lamina.compat.tik",),
 }
 
 # A path, its namespace, and the modules below it that show the same names.
@@ -81,6 +87,23 @@ _MODULES = (
     ("mindspore.train.amp", "amp", ""),
     ("mindspore.train.callback", "train", "_callback _checkpoint _loss_monitor _time_monitor"),
     ("mindspore.train.serialization.context", "context", ""),
+    ("tbe", "tbe", "common common.utils tvm tvm.topi tvm.topi.cce"),
+    ("tbe.common.platform", "tbe_platform", "platform_info"),
+    ("tbe.common.utils.para_check", "tbe_checks", ""),
+    ("tbe.dsl", "absent", ""),
+    ("tbe.tik", "tik", ""),
+    ("tbe.tvm.topi.cce.util", "tbe_checks", ""),
+    ("tbe.tvm.topi.generic", "absent", ""),
+    ("te", "tbe", "utils"),
+    ("te.lang", "absent", "cce"),
+    ("te.platform", "tbe_platform", "cce_conf cce_intrin cce_params"),
+    ("te.tik", "tik", ""),
+    ("te.tvm", "absent", ""),
+    ("te.utils.op_utils", "tbe_checks", ""),
+    ("te.utils.para_check", "tbe_checks", ""),
+    ("topi", "tbe", "cce"),
+    ("topi.cce.util", "tbe_checks", ""),
+    ("topi.generic", "absent", ""),
 )
 
 NAMESPACE_OF_PATH = {

@@ -1,0 +1,1 @@
+"""Operators that a script defines: their registration, and the call of their kernels."""

@@ -1,0 +1,189 @@
+"""Calls a TIK kernel as an operator. It is built once for each set of types and attributes."""
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lamina import primitives
+from lamina.compat.custom import layouts
+from lamina.core.dispatch import bind_all, state, tracing
+from lamina.core.promotion import as_dtype, to_raw
+from lamina.core.tensor import Tensor, as_tensor, wrap
+from lamina.errors import ArgumentError, DTypeError, ShapeError
+from lamina.ir import Function, TensorType
+from lamina.transforms.autodiff.custom import call_with_bprop
+
+_Types = Sequence[TensorType]
+
+
+def result_types(shapes: Any, dtypes: Any) -> tuple[list[TensorType], bool]:
+    """From what the user's rules give: the types, and whether they are several."""
+    is_several = isinstance(dtypes, list | tuple)
+    pairs = zip(shapes, dtypes, strict=True) if is_several else [(shapes, dtypes)]
+    return [
+        TensorType(tuple(map(int, shape)), as_dtype(dtype)) for shape, dtype in pairs
+    ], is_several
+
+
+def with_gradient(run: Callable[..., Any], bprop: Any, inputs: Sequence[Any]) -> Any:
+    """Call `run`, whose gradient is `bprop(*inputs, out, dout)` if there is one."""
+    return call_with_bprop(run, bprop, tuple(inputs), {}) if bprop else run(*inputs)
+
+
+class TikOperator:
+    """A function that writes a kernel, and its description."""
+
+    def __init__(self, name: str, build: Callable[..., Any], info: Mapping[str, Any]) -> None:
+        self._name, self._build, self._info = name, build, info
+        self._built: dict[Any, tuple[Any, Function]] = {}
+
+    def of_primitive(self, primitive: Any, *inputs: Any) -> Any:
+        """The results, typed by a Primitive's `infer_shape` and `infer_dtype`."""
+        if not hasattr(primitive, "infer_shape") or not hasattr(primitive, "infer_dtype"):
+            raise ArgumentError(f"{self._name} needs the methods infer_shape and infer_dtype")
+        tensors = [*map(as_tensor, inputs)]
+        types, is_several = result_types(
+            primitive.infer_shape(*(list(each.shape) for each in tensors)),
+            primitive.infer_dtype(*(each.dtype for each in tensors)),
+        )
+        attributes = self.attributes_of(primitive)
+
+        def run(*given: Tensor) -> Any:
+            results = self.call(given, types, attributes)
+            return tuple(results) if is_several else results[0]
+
+        bprop = primitive.get_bprop() if hasattr(primitive, "get_bprop") else None
+        return with_gradient(run, bprop, tensors)
+
+    def attributes_of(self, primitive: Any) -> list[Any]:
+        """The registered attributes, in order. One that is absent takes the function's default."""
+        skipped = len(self._info.get("inputs", ())) + len(self._info.get("outputs", ()))
+        parameters = list(inspect.signature(self._build).parameters.values())[skipped:]
+        values = []
+        for at, attribute in enumerate(self._info.get("attr", ())):
+            default = parameters[at].default if at < len(parameters) else inspect.Parameter.empty
+            values.append(getattr(primitive, attribute["name"], default))
+            if values[-1] is inspect.Parameter.empty:
+                raise ArgumentError(f"{self._name} has no attribute {attribute['name']!r}")
+        return values
+
+    def call(
+        self, inputs: Sequence[Tensor], outputs: _Types, attributes: list[Any]
+    ) -> list[Tensor]:
+        """Run the kernel, or record its call."""
+        from lamina.compat.tik.functions import explaining
+
+        types = [TensorType(each.shape, each.dtype) for each in inputs]
+        formats = self._layouts([*types, *outputs])
+        raws = [
+            to_raw(layouts.stored(x, layout)) for x, layout in zip(inputs, formats, strict=False)
+        ]
+        key = (*types, *outputs, repr(attributes))
+        if key not in self._built:
+            with tracing(None):
+                self._built[key] = self._kernel(types, outputs, formats, attributes)
+        program, function = self._built[key]
+        results: list[Any] = []
+
+        def run() -> None:
+            results.extend(bind_all(primitives.call, *raws, callee=function))
+
+        if state.trace is None:
+            explaining(program, run, lambda: [*map(np.asarray, raws)])
+        else:
+            run()
+        rows = zip(results, outputs, formats[len(inputs) :], strict=True)
+        return [layouts.restored(wrap(raw), type.shape, layout) for raw, type, layout in rows]
+
+    def _layouts(self, types: _Types) -> list[str]:
+        """Those of a registered combination that has these dtypes: plain ones, if possible."""
+        rows, names = self._info.get("dtype_format"), [each.dtype.name for each in types]
+        if not rows:
+            return [""] * len(types)
+        fitting = [
+            [pair[1] for pair in row]
+            for row in rows
+            if len(row) == len(names)
+            and all(pair[0] in ("", name) for pair, name in zip(row, names, strict=True))
+        ]
+        if not fitting:
+            listed = "; ".join(", ".join(pair[0] for pair in row) for row in rows)
+            raise DTypeError(
+                f"{self._name} is not registered for inputs and outputs of {', '.join(names)}",
+                f"convert the inputs, or add a dtype_format. It has: {listed}",
+            )
+        return min(fitting, key=lambda row: sum(each not in layouts.PLAIN for each in row))
+
+    def _kernel(
+        self, inputs: _Types, outputs: _Types, formats: list[str], attributes: list[Any]
+    ) -> tuple[Any, Function]:
+        from lamina.compat.tik.functions import function_of
+        from lamina.compat.tik.instance import BUILT
+
+        pairs = list(zip([*inputs, *outputs], formats, strict=True))
+        built: list[Any] = []
+        token = BUILT.set(built)
+        try:
+            self._build(*(_described(*pair) for pair in pairs), *attributes, **self._kernel_name())
+        finally:
+            BUILT.reset(token)
+        if not built:
+            raise ArgumentError(
+                f"the function of {self._name} did not call BuildCCE",
+                "write it in TIK: kernels in the TBE DSL are not supported",
+            )
+        stored = [
+            type
+            if layout in layouts.PLAIN
+            else type._replace(shape=layouts.stored_shape(type.shape, layout))
+            for type, layout in pairs
+        ]
+        program = built[-1]
+        self._check_ports("inputs", program, stored[: len(inputs)])
+        self._check_ports("outputs", program, stored[len(inputs) :])
+        program = replace(program, aliases=self._aliases(program))
+        return program, function_of(
+            program, self._name, stored[: len(inputs)], stored[len(inputs) :]
+        )
+
+    def _kernel_name(self) -> dict[str, str]:
+        is_wanted = "kernel_name" in inspect.signature(self._build).parameters
+        return {"kernel_name": self._info.get("kernel_name", self._name)} if is_wanted else {}
+
+    def _check_ports(self, kind: str, program: Any, types: _Types) -> None:
+        ports = getattr(program, kind)
+        if [(x.size, x.type) for x in ports] != [(x.size, x.dtype) for x in types]:
+            declared = [f"{x.name}: {x.dtype} {x.shape}" for x in ports]
+            raise ShapeError(
+                f"the {kind} of {self._name} are {[*map(str, types)]}, but its kernel has {declared}",
+                "declare the kernel's tensors from the shapes and dtypes that its function is given",
+                program.location,
+            )
+
+    def _aliases(self, program: Any) -> dict[Any, Any]:
+        names = [
+            [port["name"] for port in self._info.get(key, ())] for key in ("inputs", "outputs")
+        ]
+        inputs = dict(zip(names[0], program.inputs, strict=False))
+        aliases = {}
+        for name, output in zip(names[1], program.outputs, strict=False):
+            source = inputs.get(name) if name else None
+            if source is not None and (source.size, source.type) == (output.size, output.type):
+                source.buffer.views |= output.buffer.views
+                aliases[output.buffer] = source.buffer
+        return aliases
+
+
+def _described(type: TensorType, layout: str) -> dict[str, Any]:
+    """A tensor, as a kernel's function is told of it."""
+    plain = "NCHW" if type.ndim == 4 else "ND"
+    return {
+        "shape": layouts.stored_shape(type.shape, layout),
+        "ori_shape": type.shape or (1,),
+        "dtype": type.dtype.name,
+        "format": plain if layout in layouts.PLAIN else layout,
+        "ori_format": plain,
+    }

@@ -1,0 +1,1 @@
+"""The helpers that TIK operators import from `tbe`, `te` and `topi`."""
