@@ -23,6 +23,9 @@ def convert(
             readable=False,
         ),
     ] = None,
+    fixed: Annotated[
+        bool, typer.Option("--fixed", help="Fix all lengths, even if they could stay open.")
+    ] = False,
 ) -> None:
     """Write a model in another format."""
     from lamina.formats.arrays import read_inputs
@@ -33,5 +36,6 @@ def convert(
         suffixes = ", ".join(sorted(format.suffix for format in FORMATS.values()))
         raise FileError(output, "is not named like a model file", f"use one of {suffixes}")
     loaded = load(model)
-    export(loaded, *([] if inputs is None else read_inputs(inputs, loaded)), file_name=output)
+    samples = [] if inputs is None else read_inputs(inputs, loaded)
+    export(loaded, *samples, file_name=output, dynamic_axes={} if fixed else None)
     typer.echo(f"{output}: {', '.join(loaded.input_names)} -> {', '.join(loaded.output_names)}")

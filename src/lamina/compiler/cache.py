@@ -15,6 +15,7 @@ import numpy as np
 
 from lamina import settings
 from lamina._version import __version__
+from lamina.compiler.arena import ALIGNMENT
 from lamina.ir import Array
 
 SIZE_LIMIT = 512 * 2**20
@@ -23,7 +24,6 @@ SIZE_LIMIT = 512 * 2**20
 _CHECKSUM_BYTES = 32
 _DISK_BLOCK_BYTES = 4096
 _SUFFIX = ".entry"
-_CACHE_LINE_BYTES = 64
 _COMPILER_PACKAGES = ("compiler", "ir", "primitives", "targets")
 
 
@@ -113,8 +113,8 @@ def get_block(key: str, nbytes: int) -> Array | None:
 
 def aligned_bytes(nbytes: int) -> Array:
     """Uninitialised memory that starts at a cache line."""
-    block = np.empty(nbytes + _CACHE_LINE_BYTES, np.uint8)
-    return block[-block.ctypes.data % _CACHE_LINE_BYTES :][:nbytes]
+    block = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return block[-block.ctypes.data % ALIGNMENT :][:nbytes]
 
 
 def _private_folder() -> Path | None:

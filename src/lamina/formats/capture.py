@@ -208,8 +208,8 @@ def _refuse_state(
                 f"{traced.name} changes its input {inputs[id(root)]!r} in place. The exported "
                 "model changes a copy: return it if the caller needs it."
             )
-            place = location or user_location() or Location("<unknown>", 0)
-            warnings.warn_explicit(message, UserWarning, *place)
+            line = location or user_location() or Location("<unknown>", 0)
+            warnings.warn_explicit(message, UserWarning, *line)
     read_tensors = {id(each.root) for each in trace.inputs if each.staged.value in used}
     assumed = trace.assumptions()
     numbers = [each for each in trace.inputs if each.root is None and each.staged.value in used]

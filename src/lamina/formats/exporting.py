@@ -31,8 +31,8 @@ class Format(NamedTuple):
 FORMATS = {
     "LAMINA": Format(".lamina", "lamina.formats.bundle.writer", False),
     "ONNX": Format(".onnx", "lamina.formats.onnx.writing", True),
-    "MINDIR": Format(".mindir", "lamina.formats.mindir.writer", False),
-    "AIR": Format(".air", "lamina.formats.air.writer", False),
+    "MINDIR": Format(".mindir", "lamina.formats.mindir.writer", True),
+    "AIR": Format(".air", "lamina.formats.air.writer", True),
     "MLIR": Format(".mlir", "lamina.formats.mlir_writer", False),
 }
 
@@ -51,12 +51,14 @@ def export(
 
     Tensors and arrays become inputs; other arguments and all Parameters are fixed in the file.
     The format is by default the one that the name ends with, or else "LAMINA".
-    `dynamic_axes`, as in `{"x": {0: "batch"}}`, names the lengths that stay open.
+    `dynamic_axes`, as in `{"x": {0: "batch"}}`, names the lengths that stay open. Without it, a
+    loaded model keeps its own, if the format can.
     """
     check_callable(net, "export")
     format_name, path = _format_and_path(file_format, file_name)
     if isinstance(net, LoadedModel):
-        model, types = _of_loaded(net, inputs, FORMATS[format_name].keeps_open_lengths)
+        stays_open = FORMATS[format_name].keeps_open_lengths and dynamic_axes is None
+        model, types = _of_loaded(net, inputs, stays_open)
     else:
         model, types = _of_python(net, inputs, input_names, path)
     model = _as_asked(model, types, input_names, output_names, dynamic_axes or {})
@@ -164,7 +166,7 @@ def _callbacks(function: Function) -> list[tuple[Op, str]]:
     """The ops that call Python code which data cannot describe."""
     ops = (op for each in function.with_callees() for op in each.body.walk())
     return [
-        (op, "a call back into Python: communication, or a print to a file or of your own object")
+        (op, "a call back into Python, such as a host_callback, a collective or a print to a file")
         for op in ops
         if op.primitive is primitives.host_call
         and not getattr(op.attrs["function"], "action", lambda: None)()

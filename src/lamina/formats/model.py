@@ -185,7 +185,9 @@ def fixed_function(model: LoadedModel) -> Function:
 
 
 def _open_shape(model: LoadedModel, what: str) -> ShapeError:
-    return ShapeError(f"{model._path} leaves {what}", "give sample inputs with --input IN.npz")
+    return ShapeError(
+        f"{model._path} leaves {what}", "give sample inputs (to a command, with --input IN.npz)"
+    )
 
 
 def function_of_types(model: LoadedModel, types: Sequence[TensorType]) -> Function:

@@ -8,8 +8,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lamina.compiler.arena import ALIGNMENT
+from lamina.compiler.cache import aligned_bytes
 from lamina.errors import FileError
 from lamina.files import reading, replacing
+from lamina.ir import Array
 
 VERSION = 1
 TEXT, WEIGHTS = "model.mlir", "weights.safetensors"
@@ -17,6 +20,7 @@ TEXT, WEIGHTS = "model.mlir", "weights.safetensors"
 _MANIFEST = "manifest.json"
 _FORMAT = "lamina-bundle"
 _LARGEST_MANIFEST = 2**16
+_CHUNK_BYTES = 2**16
 _UNIX, _READABLE_FILE = 3, 0o100644 << 16
 _DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError),
@@ -33,7 +37,8 @@ _NOT_OURS = "give it the suffix of its format, or write one with lamina.export"
 class Member(NamedTuple):
     """A file in the archive, whose contents have been checked."""
 
-    contents: bytes
+    contents: Array
+    """Its bytes."""
     sha256: str
 
 
@@ -115,8 +120,22 @@ def _member(
         )
     if (declared := max(entry.file_size, entry.compress_size)) > size:
         raise damaged(path, f"{name} is said to have {declared} bytes, but the file has {size}")
-    contents = archive.read(entry)
-    checksum = hashlib.sha256(contents).hexdigest()
-    if checksum != checksums.get(name):
+    member = _contents(archive, entry)
+    if member.sha256 != checksums.get(name):
         raise damaged(path, f"{name} does not have the checksum that {_MANIFEST} gives")
-    return Member(contents, checksum)
+    return member
+
+
+def _contents(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Member:
+    # Counted from the end, where the arrays are, so that most of them start at a cache line.
+    spare = -entry.file_size % ALIGNMENT
+    contents, digest = aligned_bytes(spare + entry.file_size)[spare:], hashlib.sha256()
+    del entry.CRC  # Then zipfile computes none. It would take longer than the stronger checksum.
+    with archive.open(entry) as file:
+        for start in range(0, entry.file_size, _CHUNK_BYTES):
+            chunk = file.read(_CHUNK_BYTES)
+            digest.update(chunk)
+            if len(chunk) != min(_CHUNK_BYTES, entry.file_size - start):
+                raise EOFError
+            contents.data[start : start + len(chunk)] = chunk
+    return Member(contents, digest.hexdigest())

@@ -7,23 +7,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, deserialize
 
 from lamina.compiler import cache
 from lamina.compiler.encoding import Decoder, Encoder, NotEncodableError, Tables
-from lamina.compiler.stored import vouch_for
 from lamina.formats.bundle import archive
+from lamina.formats.bundle.weights import weights_of
 from lamina.formats.model import LoadedModel, model_of
-from lamina.ir import Array, Function, TensorType, dtypes
+from lamina.ir import Array, Function, TensorType
 from lamina.ir.printer import TextLine
 from lamina.ir.stage_files import restored
 from lamina.source import Location
-
-_DTYPES = {"BOOL": dtypes.BOOL, "BF16": dtypes.BFLOAT16, "C64": dtypes.COMPLEX64} | {
-    f"{dtype.kind.upper()}{dtype.itemsize * 8}": dtype
-    for dtype in dtypes.ALL
-    if dtype.kind in "iuf" and dtype != dtypes.BFLOAT16
-}
 
 
 def read(path: Path) -> LoadedModel:
@@ -31,30 +24,13 @@ def read(path: Path) -> LoadedModel:
     members = archive.read(path)
     checksums = [member.sha256 for member in members.values()]
     key = cache.key_for("bundle", cache.source_digest(), *checksums)
-    weights = _weights(path, members.pop(archive.WEIGHTS))
+    weights = weights_of(path, members[archive.WEIGHTS])
     if (known := cache.get(key)) is not None:
         return model_of(path, *_decoded(known, weights))
-    function, stage = _parsed(path, members[archive.TEXT].contents, weights)
+    function, stage = _parsed(path, members[archive.TEXT].contents.tobytes(), weights)
     with suppress(NotEncodableError):
         cache.put(key, _encoded(function, stage, weights))
     return model_of(path, function, stage)
-
-
-def _weights(path: Path, member: archive.Member) -> dict[str, Array]:
-    try:
-        tensors = deserialize(member.contents)
-        weights = {
-            name: np.frombuffer(each["data"], _DTYPES[each["dtype"]]).reshape(each["shape"])
-            for name, each in tensors
-        }
-    except (SafetensorError, ValueError, KeyError) as error:
-        raise archive.damaged(path, f"{archive.WEIGHTS} cannot be read ({error})") from None
-    for name, array in weights.items():
-        if array.dtype == dtypes.BOOL and array.view(np.uint8).max(initial=0) > 1:
-            raise archive.damaged(path, f"the bool weight {name!r} holds more than 0 and 1")
-        array.flags.writeable = False
-        vouch_for(array, f"{member.sha256} {name}")
-    return weights
 
 
 def _parsed(path: Path, contents: bytes, weights: Mapping[str, Array]) -> tuple[Function, str]:
@@ -98,7 +74,7 @@ def _decoded(entry: bytes, weights: Mapping[str, Array]) -> tuple[Function, str]
     for encoded_type, name, contents in arrays:
         type = decoder.decode(encoded_type)
         if name is None:
-            tables.arrays.append(np.ndarray(*type, bytearray.fromhex(contents)))
+            tables.arrays.append(np.ndarray(type.shape, type.dtype, bytearray.fromhex(contents)))
         else:
             tables.arrays.append(restored(weights[name], type))
     tables.callables += [_host_function(*decoder.decode(each)) for each in actions]
