@@ -75,6 +75,7 @@ def assigned(x):
 
 FITTED = {
     "mean": lambda x: x - x.mean(),
+    "long mean": lambda x: (x[:, :1] * np.arange(333.0)).mean() + 1,
     "variance": lambda x: np.nan_to_num(x.var(axis=0, ddof=1)),
     "scale": lambda x: x / len(x) ** 0.5 + 0.1 * x.size + 1 / len(x),
     "count": lambda x: (np.arange(len(x)), np.asarray(x.size), np.ones(len(x))),

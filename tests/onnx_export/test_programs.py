@@ -119,6 +119,9 @@ def test_generated_control_flow(seed, tmp_path):
     except TraceError as error:
         assert any(text in error.problem for text in REFUSALS), error
         return
+    except (KeyError, NameError, ValueError):  # Every path raises, so there is no result to write.
+        assert all(isinstance(outcome(program, x, numpy.array)[0], Exception) for x in cases)
+        return
     for case in cases:
         expected, _ = outcome(program, case, numpy.array)
         if isinstance(expected, Exception):
@@ -141,6 +144,33 @@ def test_assertion_stops_the_run_and_print_is_left_out(tmp_path):
     assert run(numpy.ones(2))[0].tolist() == [2, 2]
     with pytest.raises(Exception, match=r"ValueError at test_programs.py:\d+: too small"):
         run(-numpy.ones(2))
+
+
+def test_custom_operator_is_a_function_of_standard_operators(tmp_path):
+    @lm.custom_op(out=lambda x: x)
+    def settle(x, out):
+        for rows in lm.tiles(len(x), 4):
+            y = x[rows]
+            for _ in range(2):
+                y = ops.softmax(y) + y.mean(axis=1, keepdims=True)
+            out[rows] = y
+
+    @lm.custom_op(out=lambda x: x)
+    def shrink(x, out):
+        y = x[...]
+        while abs(y).max() > 0.1:
+            y = y / 2
+        out[...] = y
+
+    def function(x):
+        return shrink(settle(settle(x))) + settle(x[:, :2]).sum()
+
+    path = exported(function, [normal(10, 3)], tmp_path, dynamic_axes={"x": 0})
+    functions = onnx.load(path).functions
+    assert sorted(each.name for each in functions) == ["settle", "settle_1", "shrink"]
+    assert {node.domain for each in functions for node in each.node} == {""}
+    for batch in (1, 10, 23):
+        assert_runs_as(session_of(path), function, normal(batch, 3))
 
 
 def test_indices_count_from_the_end_and_are_checked(tmp_path):

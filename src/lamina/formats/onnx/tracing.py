@@ -107,8 +107,8 @@ class ImportTrace(StagingTrace):
 
     def value_of(self, raw: Raw) -> Value:
         is_outer = isinstance(raw, Staged) and raw.trace is not self
-        array = constant_of(raw.value) if isinstance(raw, Staged) and is_outer else None
-        if array is not None and array.size <= _SMALL_CONSTANT:
+        array = _foldable(raw.value) if isinstance(raw, Staged) and is_outer else None
+        if array is not None:
             return self._constant(array)
         return super().value_of(raw)
 

@@ -13,14 +13,14 @@ from lamina.formats.patterns.terms import (
     reduced,
     with_number,
 )
-from lamina.ir import Op, Value
+from lamina.ir import Op, Shape, Value
 
 _GELU_CUBIC = 0.044715
 
 
-def _shifted(value: Value, total: Value) -> tuple[Value, int] | None:
-    """x and the axis, if the value is x - max(x), and `total` is the sum of its exponentials."""
-    pair, summed = operands_of(value, primitives.subtract), reduced(total, primitives.reduce_sum)
+def _shifted(value: Value, summed: tuple[Value, Shape] | None) -> tuple[Value, int] | None:
+    """x and the axis, if the value is x - max(x), and what is summed is its exponential."""
+    pair = operands_of(value, primitives.subtract)
     if not pair or summed is None or operands_of(summed[0], primitives.exp) != (value,):
         return None
     axes = summed[1]
@@ -31,14 +31,42 @@ def _shifted(value: Value, total: Value) -> tuple[Value, int] | None:
 def softmax(op: Op) -> Softmax | None:
     """Only the form that takes the maximum off first: the other overflows where this does not."""
     power = operands_of(op.operands[0], primitives.exp)
-    found = _shifted(power[0], op.operands[1]) if power else None
+    found = _shifted(power[0], reduced(op.operands[1], primitives.reduce_sum)) if power else None
     return Softmax(op, *found) if found else None
+
+
+def _is_one_less(value: Value, other: Value) -> bool:
+    pair = operands_of(value, primitives.subtract)
+    return bool(pair) and pair[0] is other and number_of(pair[1]) == 1
+
+
+def _careful_sum(value: Value) -> tuple[Value, Shape] | None:
+    """The terms and axes, if the value is the logarithm of their sum as the ONNX reader takes it.
+
+    That counts the terms that are 1 apart from the rest, and so can use log1p.
+    """
+    if not (choice := _choice(value)) or number_of(choice[0]) != 0:
+        return None
+    _, count, near_one, plain = choice
+    rest, excess = operands_of(plain, primitives.log), operands_of(near_one, primitives.log1p)
+    parts = operands_of(excess[0], primitives.add) if excess else ()
+    if not rest or parts[:1] != rest or not _is_one_less(parts[1], count):
+        return None
+    ones, others = (reduced(each, primitives.reduce_sum) for each in (count, *rest))
+    picked = operands_of(others[0], primitives.select) if others else ()
+    if not (ones and others and picked) or ones[1] != others[1]:
+        return None
+    is_one, lessened, terms = picked
+    counts_ones = operands_of(ones[0], primitives.convert) == (is_one,)
+    fits = with_number(is_one, primitives.equal) == (terms, 1) and _is_one_less(lessened, terms)
+    return (terms, ones[1]) if counts_ones and fits else None
 
 
 def log_softmax(op: Op) -> LogSoftmax | None:
     """shifted - log(sum(exp(shifted)))"""
     total = operands_of(op.operands[1], primitives.log)
-    found = _shifted(op.operands[0], total[0]) if total else None
+    summed = reduced(total[0], primitives.reduce_sum) if total else _careful_sum(op.operands[1])
+    found = _shifted(op.operands[0], summed)
     return LogSoftmax(op, *found) if found else None
 
 
@@ -98,14 +126,19 @@ def leaky_relu(op: Op) -> LeakyRelu | None:
 
 
 def gelu(op: Op) -> Gelu | None:
-    """x * (1 + curve) / 2, with the factors in any order."""
+    """x * (1 + curve) / 2, with the factors in any order. (1 + tanh(u)) / 2 is sigmoid(2 u)."""
     for factor in product_of(op.result).above:
+        x = _argument_of_cubic(operands_of(factor, primitives.logistic), 2)
+        if x and is_product(op.result, 1, x, factor):
+            return Gelu(op, x, is_tanh=True)
         step = with_number(factor, primitives.add)
         if step is None or step[1] != 1:
             continue
-        x = _argument_of_erf(step[0]) or _argument_of_tanh(step[0])
+        tanh = operands_of(step[0], primitives.tanh)
+        erf = operands_of(step[0], primitives.erf)
+        x = _unscaled(erf, math.sqrt(0.5)) or _argument_of_cubic(tanh, 1)
         if x and is_product(op.result, 0.5, x, factor):
-            return Gelu(op, x, bool(operands_of(step[0], primitives.tanh)))
+            return Gelu(op, x, bool(tanh))
     return None
 
 
@@ -114,11 +147,7 @@ def _unscaled(values: tuple[Value, ...], coefficient: float) -> Value | None:
     return next((x for x in candidates if is_product(values[0], coefficient, x)), None)
 
 
-def _argument_of_erf(curve: Value) -> Value | None:
-    return _unscaled(operands_of(curve, primitives.erf), math.sqrt(0.5))
-
-
-def _argument_of_tanh(curve: Value) -> Value | None:
-    cubic = _unscaled(operands_of(curve, primitives.tanh), math.sqrt(2 / math.pi))
+def _argument_of_cubic(values: tuple[Value, ...], multiple: int) -> Value | None:
+    cubic = _unscaled(values, multiple * math.sqrt(2 / math.pi))
     pairs = both_orders(cubic, primitives.add) if cubic else []
     return next((x for x, cube in pairs if is_product(cube, _GELU_CUBIC, x, x, x)), None)

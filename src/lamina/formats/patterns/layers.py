@@ -20,10 +20,12 @@ from lamina.formats.patterns.terms import (
     averaged,
     both_orders,
     channel_vector,
-    divided,
+    dividend_of,
+    divides_by,
     is_product,
     operands_of,
     product_of,
+    summed_for_mean,
     unreshaped,
     with_number,
 )
@@ -113,23 +115,20 @@ def batch_normalization(op: Op) -> BatchNormalization | None:
 
 def reduce_mean(op: Op) -> ReduceMean | None:
     """A sum over its count."""
-    quotient = divided(op.result)
-    total = made_by(quotient[0], primitives.reduce_sum) if quotient else None
-    if quotient is None or total is None:
+    total = summed_for_mean(op.result)
+    if total is None or total.result.shape != op.result.shape:
         return None
-    (x,), axes = total.operands, total.attrs["axes"]
-    is_mean = quotient[1] == math.prod(x.shape[axis] for axis in axes)
-    return ReduceMean(op, x, axes, total.attrs["keepdims"]) if is_mean else None
+    return ReduceMean(op, total.operands[0], total.attrs["axes"], total.attrs["keepdims"])
 
 
 def average_pool(op: Op) -> AveragePool | None:
     """Sums of windows, over the window's size or over the number of elements that each meets."""
-    quotient = divided(op.result)
-    sums = made_by(quotient[0] if quotient else op.operands[0], primitives.sum_pool)
+    dividend = dividend_of(op.result)
+    sums = made_by(dividend or op.operands[0], primitives.sum_pool)
     if sums is None or sums.result.shape != op.result.shape:
         return None
     (x,), geometry = sums.operands, Geometry(**sums.attrs)
-    if quotient and quotient[1] == math.prod(geometry.window):
+    if dividend and divides_by(op.result, math.prod(geometry.window)):
         return AveragePool(op, x, geometry, counts_padding=True)
     counts = constant_of(op.operands[1])
     if op.primitive is not primitives.divide or counts is None:

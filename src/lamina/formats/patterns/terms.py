@@ -7,7 +7,7 @@ import numpy as np
 
 from lamina import primitives
 from lamina.compiler.simplify.emitter import made_by, number_of
-from lamina.ir import Primitive, Shape, Value
+from lamina.ir import Op, Primitive, Shape, Value
 
 # No layer's formula nests its products deeper.
 _DEEPEST_PRODUCT = 4
@@ -73,17 +73,30 @@ def is_product(value: Value, coefficient: float, *factors: Value) -> bool:
     return same and not found.below and is_close(found.coefficient, coefficient)
 
 
-def divided(value: Value) -> tuple[Value, int] | None:
-    """The dividend and the count, if the value is divided by a count or scaled by its inverse."""
-    pair = operands_of(value, primitives.divide)
-    if pair and pair[0].shape == value.shape:
-        count = number_of(pair[1])
-        return (pair[0], int(count)) if count and float(count).is_integer() else None
-    scaled = with_number(value, primitives.multiply)
-    if scaled is None or not 2**-62 < scaled[1] <= 1:
+def dividend_of(value: Value) -> Value | None:
+    """What the value is a fixed fraction of."""
+    pair, scaled = operands_of(value, primitives.divide), with_number(value, primitives.multiply)
+    if pair and pair[0].shape == value.shape and number_of(pair[1]):
+        return pair[0]
+    return scaled[0] if scaled else None
+
+
+def divides_by(value: Value, count: int) -> bool:
+    """Whether that fraction is one in `count`, as nearly as the dtype can say."""
+    pair, scaled = operands_of(value, primitives.divide), with_number(value, primitives.multiply)
+    found, wanted = (scaled[1], 1 / count) if scaled else (number_of(pair[1]), count)
+    with np.errstate(over="ignore"):
+        return bool(0 < found < math.inf and np.array(wanted, value.dtype).item() == found)
+
+
+def summed_for_mean(value: Value) -> Op | None:
+    """The sum, if the value is that over the number of its terms."""
+    dividend = dividend_of(value)
+    total = made_by(unreshaped(dividend), primitives.reduce_sum) if dividend else None
+    if total is None:
         return None
-    count = round(1 / scaled[1])
-    return (scaled[0], count) if np.array(1 / count, value.dtype).item() == scaled[1] else None
+    count = total.operands[0].type.size // total.result.type.size
+    return total if divides_by(value, count) else None
 
 
 def unreshaped(value: Value) -> Value:
@@ -96,23 +109,20 @@ def _lines_up(value: Value, whole: Value, axes: Shape) -> bool:
     return (1,) * (len(kept) - len(value.shape)) + value.shape == kept
 
 
+def _lined_up(value: Value, reduction: Op | None) -> tuple[Value, Shape] | None:
+    if reduction is None or not _lines_up(value, reduction.operands[0], reduction.attrs["axes"]):
+        return None
+    return reduction.operands[0], reduction.attrs["axes"]
+
+
 def reduced(value: Value, reduction: Primitive) -> tuple[Value, Shape] | None:
     """What was reduced and over which axes, if the result broadcasts back along those."""
-    op = made_by(unreshaped(value), reduction)
-    if op is None or not _lines_up(value, op.operands[0], op.attrs["axes"]):
-        return None
-    return op.operands[0], op.attrs["axes"]
+    return _lined_up(value, made_by(unreshaped(value), reduction))
 
 
 def averaged(value: Value) -> tuple[Value, Shape] | None:
     """Like `reduced`, for a mean."""
-    quotient = divided(unreshaped(value))
-    op = made_by(unreshaped(quotient[0]), primitives.reduce_sum) if quotient else None
-    if quotient is None or op is None:
-        return None
-    (x,), axes = op.operands, op.attrs["axes"]
-    is_mean = quotient[1] == math.prod(x.shape[axis] for axis in axes)
-    return (x, axes) if is_mean and _lines_up(value, x, axes) else None
+    return _lined_up(value, summed_for_mean(unreshaped(value)))
 
 
 def channel_vector(value: Value, x: Value) -> Value | None:

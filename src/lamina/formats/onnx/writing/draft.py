@@ -90,7 +90,7 @@ class Node:
     source: Op | None
     function: Graph | None = None
     failure: str = ""
-    """The message of a node that is there to stop the run."""
+    """The name of a node that may stop the run, and so stays though nothing uses it."""
 
     @property
     def subgraphs(self) -> list[Graph]:

@@ -78,7 +78,7 @@ def _ramp(
         differences = [np.diff(whole, axis=axis) for axis in axes]
         if not _equal(whole, array) or not all(_equal(x, x.flat[0]) for x in differences):
             return None
-        corners.append(whole.flat[0])
+        corners.append(np.asarray(whole.flat[0]))
         steps.append([each.flat[0] for each in differences])
     terms = [
         places(axis) * _listed(draft, series, lengths)
@@ -96,7 +96,7 @@ def _triangle(
     matrices = [array.squeeze() for array in arrays]
     below, on, above = (matrices[0][place] for place in ((1, 0), (0, 0), (0, 1)))
     for matrix in matrices:
-        rows, columns = np.indices(matrix.shape, sparse=True)
+        rows, columns = np.arange(len(matrix))[:, None], np.arange(matrix.shape[1])
         if not _equal(
             matrix, np.where(rows == columns, on, np.where(rows > columns, below, above))
         ):

@@ -91,7 +91,7 @@ def from_ordered(x: Wire, dtype: DType) -> Wire:
 
 def _format(x: Wire, dtype: DType) -> tuple[int, int, Wire]:
     """A float type's implicit bit, its highest exponent field, and each field's last place."""
-    info = ml_dtypes.finfo(dtype)
+    info = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
     top = 2**info.nexp - 1
     fields = np.clip(np.arange(top + 1), 1, top - 1)
     units = np.ldexp(1.0, fields - top // 2 - info.nmant)

@@ -10,6 +10,7 @@ from lamina.formats import patterns
 from lamina.formats.onnx.writing import elementwise, layers, movement, reductions
 from lamina.formats.onnx.writing.draft import Draft, Graph, Wire
 from lamina.ir import Family, Function, Op, Region, TensorType, Value, dtypes
+from lamina.ir.graph import users_of
 
 _RULES = {**elementwise.RULES, **movement.RULES, **reductions.RULES, **layers.RULES}
 _FLAG, _COUNT = TensorType((), dtypes.BOOL), TensorType((), dtypes.INT64)
@@ -69,7 +70,7 @@ class _Lowering:
     def _region(self, region: Region, inputs: Sequence[Wire], guard: Wire | None) -> list[Wire]:
         """`guard` is true whenever the region runs, but is no constant."""
         wires = dict(zip(region.arguments, inputs, strict=True))
-        outer = self._draft.source
+        outer, users = self._draft.source, users_of(region.ops)
         for step in patterns.steps(region, layers.accepts):
             op = step if isinstance(step, Op) else step.op
             self._draft.source = op if op.location or outer is None else outer
@@ -77,6 +78,8 @@ class _Lowering:
                 results = self._op(op, wires, guard)
             else:
                 results = [layers.write_layer(step, wires.__getitem__)]
+            if op.primitive is p.wrap_index and not users[op.result]:
+                self._draft.nodes[-1].failure = "index check"
             for value, wire in zip(op.results, results, strict=False):
                 wires[value], wire.shape, wire.name = wire, value.shape, wire.name or value.name
                 wire.source = self._draft.source

@@ -105,7 +105,7 @@ class _Merger:
         first, arrays = wires[0], [x.array for x in wires if x and x.array is not None]
         if first is None or all(_same(array, arrays[0]) for array in arrays):
             return first
-        if nodes[0].op_type == "Reshape" and at == 1:
+        if nodes[0].op_type == "Reshape" and at == 1 and not nodes[0].function:
             differs = np.ptp(arrays, axis=0) > 0
             if differs.any() and -1 not in arrays[0]:
                 # Reshape works one length out by itself.
