@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 
 class Program(NamedTuple):
+    about: str
     function: Callable
     shapes: list[tuple[int, ...]]
     """Of its float32 inputs, which are drawn from the normal distribution."""
@@ -90,14 +91,21 @@ def layer_norm_loss(np, x, scale, shift):
 
 
 STANDARD = {
-    "tiny_mlp": Program(tiny_mlp, [(2, 4), (4, 8), (8,), (8, 16), (16,), (16, 4), (4,)]),
-    "gelu": Program(gelu, [(2048, 2048)]),
-    "softmax": Program(softmax, [(4096, 1024)]),
-    "layer_norm": Program(layer_norm, [(4096, 768), (768,), (768,)]),
-    "matmul": Program(matmul, [(1024, 1024)] * 2),
-    "attention": Program(attention, [(1, 8, 512, 64)] * 3),
-    "stencil": Program(stencil, [(2048, 2048)]),
+    "tiny_mlp": Program(
+        "Three `x @ w + b`, 2x4 to 8, 16 and 4",
+        tiny_mlp,
+        [(2, 4), (4, 8), (8,), (8, 16), (16,), (16, 4), (4,)],
+    ),
+    "gelu": Program("tanh form, 2048x2048", gelu, [(2048, 2048)]),
+    "softmax": Program("Rows of 4096x1024", softmax, [(4096, 1024)]),
+    "layer_norm": Program(
+        "4096x768, with scale and shift", layer_norm, [(4096, 768), (768,), (768,)]
+    ),
+    "matmul": Program("1024x1024x1024", matmul, [(1024, 1024)] * 2),
+    "attention": Program("1x8x512x64", attention, [(1, 8, 512, 64)] * 3),
+    "stencil": Program("Four 5-point steps by slicing, 2048x2048", stencil, [(2048, 2048)]),
     "mlp_grad": Program(
+        "Gradient of a 784-512-512-10 network, batch 128",
         mlp_loss,
         [(784, 512), (512,), (512, 512), (512,), (512, 10), (10,), (128, 784), (128, 10)],
         differentiated=6,
@@ -105,15 +113,28 @@ STANDARD = {
 }
 
 AWKWARD = {
-    "prime_matmul": Program(matmul, [(509, 1031), (1031, 251)]),
-    "small_heads": Program(attention, [(6, 5, 131, 24)] * 3),
-    "columns": Program(standardize_columns, [(3001, 517)]),
-    "unit_vectors": Program(unit_vectors, [(400_009, 3)]),
-    "forces": Program(pairwise_forces, [(701, 3)]),
-    "matvec": Program(matvec, [(1, 1531), (1531, 3067)]),
-    "recurrence": Program(recurrence, [(40, 17, 67), (67, 131), (131, 131)]),
-    "attention_grad": Program(attention_loss, [(3, 4, 197, 40)] * 3, differentiated=3),
-    "layer_norm_grad": Program(layer_norm_loss, [(2003, 389), (389,), (389,)], differentiated=3),
+    "prime_matmul": Program("509x1031x251", matmul, [(509, 1031), (1031, 251)]),
+    "small_heads": Program("Attention, 6x5x131x24", attention, [(6, 5, 131, 24)] * 3),
+    "columns": Program(
+        "Standardize down the columns of 3001x517", standardize_columns, [(3001, 517)]
+    ),
+    "unit_vectors": Program("Normalize 400,009 vectors of 3", unit_vectors, [(400_009, 3)]),
+    "forces": Program("All pairs of 701 points in space", pairwise_forces, [(701, 3)]),
+    "matvec": Program("1x1531x3067, then tanh", matvec, [(1, 1531), (1531, 3067)]),
+    "recurrence": Program(
+        "40 steps of a tanh RNN, 17x131", recurrence, [(40, 17, 67), (67, 131), (131, 131)]
+    ),
+    "attention_grad": Program(
+        "Gradient of attention, 3x4x197x40", attention_loss, [(3, 4, 197, 40)] * 3, differentiated=3
+    ),
+    "layer_norm_grad": Program(
+        "Gradient of layer norm, 2003x389",
+        layer_norm_loss,
+        [(2003, 389), (389,), (389,)],
+        differentiated=3,
+    ),
 }
 
 PROGRAMS = STANDARD | AWKWARD
+
+STREAM = Program("Reads 320 MB once, to measure the bandwidth", matmul, [(20_000, 4000), (4000,)])

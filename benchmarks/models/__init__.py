@@ -1,0 +1,1 @@
+"""Inference with trained models: one module for each engine."""

@@ -1,0 +1,1 @@
+"""Training steps (forward, backward and update): one module for each engine."""
