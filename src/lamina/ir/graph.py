@@ -158,6 +158,8 @@ class Function:
     output_names: tuple[str, ...] = ()
     tiles: Function | None = None
     """The same computation as one hand-written `tile_loop`, for the targets that can run it."""
+    definition: Callable[..., Any] | None = None
+    """The Python function of a custom operator, whose source an export may copy. No file has it."""
 
     def names_of_inputs(self) -> tuple[str, ...]:
         count = len(self.body.arguments)

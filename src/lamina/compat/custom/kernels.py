@@ -145,9 +145,8 @@ class TikOperator:
         self._check_ports("inputs", program, stored[: len(inputs)])
         self._check_ports("outputs", program, stored[len(inputs) :])
         program = replace(program, aliases=self._aliases(program))
-        return program, function_of(
-            program, self._name, stored[: len(inputs)], stored[len(inputs) :]
-        )
+        function = function_of(program, self._name, stored[: len(inputs)], stored[len(inputs) :])
+        return program, replace(function, definition=self._build)
 
     def _kernel_name(self) -> dict[str, str]:
         is_wanted = "kernel_name" in inspect.signature(self._build).parameters
