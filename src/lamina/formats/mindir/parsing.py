@@ -20,6 +20,7 @@ _STATE = "which changes a Parameter, while a loaded model holds no state"
 _PYTHON = "which needs the Python interpreter that exported it"
 _WHY_NOT = dict.fromkeys(("Assign", "AssignAdd", "AssignSub"), _STATE)
 _WHY_NOT |= dict.fromkeys(("PyExecute", "PyInterpret", "PyFunc"), _PYTHON)
+_WHY_NOT |= dict.fromkeys(("StandardNormal", "UniformInt", "UniformReal"), "which is random")
 _NAMED_USERS = 5
 
 

@@ -1,6 +1,6 @@
 """Making, reshaping, joining, splitting and padding tensors."""
 
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import Any
 
 from lamina import numpy as np
@@ -156,6 +156,26 @@ def _space_to_depth(x: Tensor, block_size: int) -> Tensor:
     batch, channels, rows, columns = *x.shape[:2], *(each // block_size for each in x.shape[2:])
     blocks = x.reshape(batch, channels, rows, block_size, columns, block_size)
     return blocks.transpose(0, 3, 5, 1, 2, 4).reshape(batch, -1, rows, columns)
+
+
+@operator("SpaceToBatchND")
+def _space_to_batch(x: Tensor, *, block_shape: Any, paddings: Any) -> Tensor:
+    blocks, kept = ints(block_shape), x.ndim - len(paddings)
+    x = _padded(x, [*[(0, 0)] * kept, *map(ints, paddings)])
+    counts = [length // block for length, block in zip(x.shape[kept:], blocks, strict=True)]
+    cut = x.reshape(*x.shape[:kept], *chain(*zip(counts, blocks, strict=True)))
+    front = np.moveaxis(cut, tuple(range(kept + 1, cut.ndim, 2)), tuple(range(len(blocks))))
+    return front.reshape(-1, *x.shape[1:kept], *counts)
+
+
+@operator("BatchToSpaceND")
+def _batch_to_space(x: Tensor, *, block_shape: Any, crops: Any) -> Tensor:
+    blocks, kept = ints(block_shape), x.ndim - len(crops)
+    cut = x.reshape(*blocks, -1, *x.shape[1:])
+    cut = np.moveaxis(cut, tuple(range(len(blocks))), tuple(range(kept + 1, cut.ndim, 2)))
+    size = [length * block for length, block in zip(x.shape[kept:], blocks, strict=True)]
+    cuts = [(-before, -after) for before, after in crops]
+    return _padded(cut.reshape(*cut.shape[:kept], *size), [*[(0, 0)] * kept, *cuts])
 
 
 @operator("Meshgrid", indexing=(0, 1, "ij", "xy"))

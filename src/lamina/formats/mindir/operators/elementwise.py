@@ -97,6 +97,9 @@ _BINARY: dict[str, Meaning] = {
     "InplaceRemainderTensorTensor InplaceRemainderTensorScalar": np.remainder,
     "Greater GreaterScalar": np.greater,
     "GreaterEqual GreaterEqualScalar": np.greater_equal,
+    "Fmax": np.fmax,
+    "Fmin": np.fmin,
+    "Heaviside": np.heaviside,
     "Hypot": np.hypot,
     "LeftShift": np.left_shift,
     "Less LessScalar": np.less,
@@ -118,6 +121,7 @@ _BINARY: dict[str, Meaning] = {
     "Sub": np.subtract,
     "TruncateDiv": _truncated_quotient,
     "TruncateMod": np.fmod,
+    "Xdivy": lambda x, y: np.where(x == 0, 0, x / y),
     "Xlogy XLogYScalarOther XLogYScalarSelf": ops.xlogy,
 }
 _WITH_ALPHA: dict[str, Meaning] = {

@@ -110,6 +110,7 @@ _loss = {"reduction": _REDUCTIONS}
 operator("SmoothL1Loss", **_loss)(
     lambda x, y, beta=1.0, reduction=2: ops.smooth_l1_loss(x, y, beta, _REDUCTIONS[reduction])
 )
+operator("KLDivLoss", **_loss)(lambda x, y, reduction=1: ops.kl_div(x, y, _REDUCTIONS[reduction]))
 operator("MSELossExt", **_loss)(
     lambda x, y, reduction=1: ops.mse_loss(x, y, _REDUCTIONS[reduction])
 )
@@ -133,6 +134,7 @@ operators(
         "LayerNormExt": lambda x, shape, weight=None, bias=None, eps=1e-5: (
             ops.layer_norm(x, ints(shape), weight, bias, eps),
         ),
+        "L2Loss": lambda x: np.sum(x * x) / 2,
         "RmsNorm": lambda x, gamma, epsilon=1e-6: ops.rms_norm(x, gamma, epsilon),
     }
 )

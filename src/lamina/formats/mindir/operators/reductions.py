@@ -1,4 +1,4 @@
-"""Reductions, running sums, sorting and products."""
+"""Reductions, running sums and sorting."""
 
 from typing import Any
 
@@ -139,40 +139,58 @@ operator("ArgSort", stable=DERIVED)(
 )
 
 
-@operator("MatMul BatchMatMul", transpose_x1=DERIVED, transpose_x2=DERIVED)
-def _product(a: Tensor, b: Tensor, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
-    return np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
+@operator("Median", global_median=(False,), ignore_nan=(False,))
+def _median(x: Tensor, *, axis: int = 0, keep_dims: bool = False) -> Any:
+    values, places = ops.median(x, axis, keep_dims)
+    return values, places.astype(dtypes.INT64)
 
 
-operator("Dense", has_bias=DERIVED)(lambda x, weight, bias=None: ops.dense(x, weight, bias))
+def _running_extreme(is_better: Meaning, dtype: Any) -> Meaning:
+    def meaning(x: Tensor, axis: int) -> Any:
+        """By doubling. Of equal elements the last one counts."""
+        values = np.moveaxis(x, axis, 0)
+        places = np.broadcast_to(np.arange(len(values), dtype=dtype), values.T.shape).T
+        for gap in (2**power for power in range((len(values) - 1).bit_length())):
+            keeps = is_better(values[gap:], values[:-gap]) | np.isnan(values[gap:])
+            values, places = (
+                np.concatenate([each[:gap], np.where(keeps, each[gap:], each[:-gap])])
+                for each in (values, places)
+            )
+        return np.moveaxis(values, 0, axis), np.moveaxis(places, 0, axis)
+
+    return meaning
+
+
+@operator("SearchSorted")
+def _search(
+    rows: Tensor, values: Tensor, sorter: Any = None, dtype: Any = None, right: bool = False
+) -> Tensor:
+    rows = rows if sorter is None else np.take_along_axis(rows, sorter, -1)
+    places = ops.searchsorted(rows, values, right=right)
+    return places.astype(dtype_of(dtype, dtypes.INT64))
+
+
 operators(
     {
-        "Addmm Baddbmm Addmv": lambda x, a, b, beta=1, alpha=1: beta * x + alpha * (a @ b),
         "Argmax": _position(np.argmax),
         "ArgMaxExt": _position_or_flat(np.argmax),
         "ArgMaxWithValue": _extreme(np.max, np.argmax, 1),
         "Argmin ArgMin": _position(np.argmin),
         "ArgMinExt": _position_or_flat(np.argmin),
         "ArgMinWithValue": _extreme(np.min, np.argmin, 1),
-        "Cdist": lambda x, y, p=2.0: ops.cdist(x, y, p),
         "CountNonZero": lambda x, dims=None: _typed_reduction(np.sum)(x != 0, dims),
+        "Cummax": _running_extreme(np.greater_equal, dtypes.INT64),
+        "Cummin": _running_extreme(np.less_equal, dtypes.INT32),
         "CumProd": _running(np.cumprod, 1),
         "CumSum": _running(np.cumsum, 0),
         "CumsumExt": lambda x, dim, dtype=None: _running(np.cumsum, 0)(_summed(x, dtype), dim),
-        "Einsum": lambda operands, equation: np.einsum(equation, *operands),
         "LogSumExp": lambda x, dim, keepdim=False: ops.logsumexp(x, _axes(x, dim), keepdim),
-        "MatMulExt BatchMatMulExt Mm Mv Dot": lambda a, b: np.matmul(a, b),
-        "MatrixDeterminant": lambda x: np.linalg.det(x),
-        "MatrixInverse MatrixInverseExt": lambda x, adjoint=False: np.linalg.inv(
-            np.conj(x.mT) if adjoint else x
-        ),
         "Max": lambda x: np.max(x),
         "MaxDim": _extreme(np.max, np.argmax, -1),
         "MeanExt": _typed_reduction(np.mean),
         "Min": lambda x: np.min(x),
         "MinDim": _extreme(np.min, np.argmin, -1),
         "Nansum": _typed_reduction(np.nansum),
-        "Outer Ger": lambda a, b: np.outer(a, b),
         "ProdExt": _typed_reduction(np.prod),
         "ReduceAll": _reduction(np.all, keeps_type=False),
         "ReduceAny Any AnyExt": _reduction(np.any, keeps_type=False),
@@ -184,7 +202,6 @@ operators(
         "Std": _spread(np.std, False),
         "StdMean": _spread(np.std, True),
         "SumExt": _typed_reduction(np.sum),
-        "Trace TraceExt": lambda x: np.trace(x),
         "Var": _spread(np.var, False),
         "VarMean": _spread(np.var, True),
     }

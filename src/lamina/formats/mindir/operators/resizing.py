@@ -2,12 +2,17 @@
 
 from typing import Any
 
+import numpy
+
 from lamina import ops
 from lamina.core.tensor import Tensor
 from lamina.formats.mindir.table import Meaning, count, ints, operator, operators
-from lamina.ops._resizing import resized
+from lamina.numpy._arguments import widened
+from lamina.ops._resizing import _blended, _sources, _taps, resized
 
 _COORDINATES = {0: "asymmetric", 1: "align_corners", 2: "half_pixel"}
+_STEPS = 1024
+"""In MindSpore's table of cubic weights, between one pixel and the next."""
 _KERNELS = {0: "bilinear", 1: "nearest"}
 _EDGES = {0: "zeros", 1: "border", 2: "reflection"}
 
@@ -24,6 +29,20 @@ def _resize(kernel: str) -> Meaning:
         return resized("it", x, _size(size), kernel, coordinates)
 
     return meaning
+
+
+@operator("ResizeBicubic")
+def _resize_cubic(
+    x: Tensor, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
+) -> Tensor:
+    """MindSpore reads the weights from a table, which moves a result by about 1 / 1000."""
+    coordinates = _COORDINATES[1 if align_corners else 2 * half_pixel_centers]
+    (y,), dtype = widened("it", x)
+    for axis, wanted in zip((3, 2), _size(size)[::-1], strict=True):
+        length = y.shape[axis]
+        sources = numpy.rint(_sources(length, wanted, coordinates, None) * _STEPS) / _STEPS
+        y = _blended(y, axis, *_taps(sources, length, True, coordinates))
+    return y.astype(dtype, copy=False)
 
 
 def _upsample(kernel: str, unaligned: str) -> Meaning:
@@ -60,7 +79,6 @@ def _sample(
 
 operators(
     {
-        "ResizeBicubic": _resize("cubic"),
         "ResizeBilinear ResizeBilinearV2": _resize("linear"),
         "ResizeNearestNeighbor ResizeNearestNeighborV2": _resize("nearest"),
         "UpsampleLinear1D UpsampleBilinear2D UpsampleTrilinear3D": _upsample(

@@ -181,6 +181,8 @@ def _average_pool_3d(
     divisor_override: int = 0,
 ) -> Tensor:
     pool = _pool(3, kernel_size, strides, _padding(pad_mode, pad, pad_list), 1, ceil_mode)
+    if pool.is_same:  # Unlike AvgPool, it may count the padding that "same" adds.
+        pool = pool._replace(is_same=False, padding=pool.settings(x.shape[2:])["padding"])
     return average_pool(pool, x, count_include_pad, divisor_override)
 
 

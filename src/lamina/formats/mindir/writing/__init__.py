@@ -1,0 +1,1 @@
+"""Turns a function into MindSpore's operators, and those into a file."""
