@@ -276,6 +276,43 @@ def view_of_an_input(x, out):
         out[t] = tile
 
 
+@case(X + numpy.arange(M))
+def range_around_tiles(x, out):
+    for column in range(M):
+        for t in lm.tiles(N, 8):
+            out[t, column] = x[t, column] + column
+
+
+@case(X.cumsum(1), loops=None)
+def steps_around_tiles(x, out):
+    out[:, 0] = x[:, 0]
+    for column in range(1, M):
+        for t in lm.tiles(N, 32):
+            out[t, column] = out[t, column - 1] + x[t, column]
+
+
+@case(numpy.where(numpy.arange(N)[:, None] % 8, X * 2, 1))
+def write_through_a_local_view(x, out):
+    for t in lm.tiles(N, 8):
+        rows = x[t] * 2
+        for c in lm.tiles(M, 3):
+            rows[:, c][0] = 1
+        out[t] = rows
+
+
+@case(numpy.where(X[:, :1] > 0, X * 2, X - 1))
+def output_read_in_a_branch(x, out):
+    for t in lm.tiles(N, 1):
+        out[t] = x[t]
+        if x[t.start, 0] > 0:
+            kept = out[t]
+            out[t] += kept
+        else:
+            kept = out[t] - 1
+        if x[t.start, 0] <= 0:
+            out[t] = kept
+
+
 @case(numpy.exp(X))
 def no_loop(x, out):
     out[:] = np.exp(x)

@@ -145,8 +145,10 @@ class WithBprop(nn.Cell):
         return (power(x) * dout,)
 
 
-def cubed(x, out, dout):
-    return (power(x) * dout,)
+@lm.custom_op(out=lambda x, out, dout: x)
+def cubed(x, out, dout, dx):
+    for t in lm.tiles(len(x), 3):
+        dx[t] = x[t] ** 2 * out[t] / 2 * dout[t]
 
 
 RULED = {
@@ -207,11 +209,12 @@ def test_a_causal_loop_is_rolled(over_range):
     def attend(q, k, v):
         return operator(q, k, v, over_range=over_range)
 
-    short, long = draw(*[(83, 3)] * 3), draw(*[(803, 3)] * 3)
-    close(attend(*long), causal_in_numpy(*long))
-    assert graph_size(attend, *long) <= graph_size(attend, *short)
+    arrays = draw(*[(803, 3)] * 3)
+    program = lm.compile(attend, *arrays)
+    close(program(*arrays), causal_in_numpy(*arrays))
+    assert str(program.stages["graph"]).count("lamina.matmul") < 100  # Unrolled, there are 40,602.
     if over_range:
-        check_gradient(attend, causal_in_numpy, short)
+        check_gradient(attend, causal_in_numpy, draw(*[(47, 3)] * 3))
 
 
 def test_long_loops_and_many_tiles_keep_the_program_small():
@@ -235,6 +238,17 @@ def test_long_loops_and_many_tiles_keep_the_program_small():
     assert graph_size(power, np.ones(4_000_001)) == graph_size(power, np.ones(41))
 
 
+def test_a_long_range_may_write_its_rows():
+    @lm.custom_op(out=lambda x: x)
+    def shares(x, out):
+        for row in range(len(x)):
+            out[row] = x[row] / x[row].sum()
+
+    x = abs(draw((2000, 5))[0])
+    close(shares(x), x / x.sum(1, keepdims=True))
+    assert graph_size(shares, x) < 200
+
+
 def test_the_steps_of_a_blocked_product_are_joined():
     stage = lm.compile(CASES["matmul"][0], *draw((96, 1000), (1000, 128))).stages["groups"]
     assert str(stage).count("lamina.matmul") == 1
@@ -253,7 +267,7 @@ def test_a_callback_runs_on_the_host():
     for found in (lm.vmap(ordered)(x), lm.jit(lm.vmap(ordered))(x)):
         close(found[0], numpy.sort(x))
         assert found[1].tolist() == x.argmin(1).tolist()
-    with pytest.raises(LaminaError, match="bprop|custom_vjp"):
+    with pytest.raises(LaminaError, match=r"bprop|custom_vjp"):
         lm.grad(lambda x: ordered(x)[0].sum())(lm.Tensor(x[0]))
 
 

@@ -43,7 +43,7 @@ class Place(NamedTuple):
     def view(self, whole: Array) -> Array:
         """The tiles of an array, with the grid's axes first."""
         moves = [int(np.dot(step, whole.strides)) for step in self.steps]
-        corner = whole[(*(slice(start, None) for start in self.starts), ...)]
+        corner = whole[as_key(self.box([0] * len(self.grid)))]
         return as_strided(corner, self.grid + self.sizes, (*moves, *whole.strides))
 
 

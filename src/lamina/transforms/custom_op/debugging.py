@@ -1,6 +1,7 @@
 """Runs a kernel as plain Python, one tile after another, and checks every access."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from lamina.transforms.custom_op.outputs import (
     Output,
     Unwritten,
     input_written,
+    is_local,
     lost_write,
     refuse_unwritten,
 )
@@ -160,9 +162,9 @@ class _Debugger(LayeredTrace):
     def select(self, tensor: Tensor, key: Any) -> Tensor:
         """`tensor[key]`, for a key with tiles or positions."""
         window, rest = self._split(self._inputs.get(id(tensor), "a tensor"), tensor.shape, key)
-        if id(tensor) in self._inputs:
-            return self._loaded(_array(read(tensor)), window, rest)
-        return tensor[window.fixed()][rest].copy()
+        if is_local(self, tensor, self._inputs):
+            return tensor[window.fixed()][rest]
+        return self._loaded(_array(read(tensor)), window, rest)
 
     def assign(self, tensor: Tensor, key: Any, value: Any) -> None:
         """`tensor[key] = value`, likewise."""
@@ -171,7 +173,7 @@ class _Debugger(LayeredTrace):
 
     def _touch(self, output: Output) -> None:
         """What an enclosing loop has touched, an inner one touches in order."""
-        for outer, inner in zip(self._loops, self._loops[1:], strict=False):
+        for outer, inner in pairwise(self._loops):
             inner.is_sequential |= output in outer.touched
         if self._loops:
             self._loops[-1].touched.add(output)

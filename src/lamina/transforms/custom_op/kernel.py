@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,22 @@ from lamina.core.tensor import Tensor, wrap
 from lamina.core.weak import wrap_weak
 from lamina.errors import TraceError
 from lamina.ir import Function, Region, TensorType
-from lamina.source import Location
+from lamina.source import user_location
 from lamina.transforms import raw_ops
 from lamina.transforms.control_flow import call_traceable
 from lamina.transforms.custom_op import rolling
 from lamina.transforms.custom_op.accesses import Access, place_of
+from lamina.transforms.custom_op.attempts import Lessons, MayBeTiled, NotIndependent, Retrace
 from lamina.transforms.custom_op.cells import Cell, Cells, assigned, is_everything, picked
 from lamina.transforms.custom_op.loops import finish_loop
-from lamina.transforms.custom_op.outputs import Output, Unwritten, input_written, lost_write
-from lamina.transforms.custom_op.positions import NotIndependent, Position
+from lamina.transforms.custom_op.outputs import (
+    Output,
+    Unwritten,
+    input_written,
+    is_local,
+    lost_write,
+)
+from lamina.transforms.custom_op.positions import Position
 from lamina.transforms.custom_op.signatures import Call
 from lamina.transforms.custom_op.tiling import Span, Tiles
 from lamina.transforms.custom_op.tracing import KernelTrace, Run
@@ -32,18 +40,19 @@ from lamina.transforms.regions import extract
 
 def bind_kernel(call: Call) -> list[Raw]:
     """Trace the kernel, and bind it as one call in the current trace."""
-    sequential: set[Location | None] = set()
+    lessons = Lessons()
     while True:
-        kernel = _Kernel(call, sequential)
+        kernel = _Kernel(call, lessons)
         try:
             body = kernel.run_kernel()
             break
-        except NotIndependent as found:
-            if found.site in sequential:
-                raise TraceError(
-                    "a position of a loop's turn is used after the loop", "", found.site
-                ) from None
-            sequential.add(found.site)
+        except Retrace as ending:
+            if not lessons.learn(ending):
+                problem = "this loop's variable is used after the loop, which cannot be compiled"
+                raise TraceError(problem, "compute that number outside", ending.site) from None
+        except Exception as error:
+            if not lessons.learn(error):
+                raise
     operands = [*map(read, call.tensors), *(each.outer for each in kernel.trace.captures)]
     callee = Function(call.name, body, operator=call.name)
     return bind_all(primitives.call, *operands, callee=callee)
@@ -54,10 +63,10 @@ class _Kernel:
 
     range = Span
 
-    def __init__(self, call: Call, sequential: set[Location | None]) -> None:
-        self._call, self.trace = call, KernelTrace(sequential)
-        self._copies: dict[Tensor, tuple[Raw, TraceError]] = {}
-        """What reads of outputs gave, and the error for a write to it."""
+    def __init__(self, call: Call, lessons: Lessons) -> None:
+        self._call, self._lessons, self.trace = call, lessons, KernelTrace(lessons.sequential)
+        self._copies: dict[Tensor, tuple[Raw, BaseException]] = {}
+        """The copies that stand for views, their contents, and what a write to one raises."""
 
     def run_kernel(self) -> Region:
         call, trace = self._call, self.trace
@@ -103,12 +112,21 @@ class _Kernel:
 
     def drive(self, items: Any, turn: Callable[[Any], None], roll: rolling.Roll) -> bool:
         """Run a `for` statement, if it is a sequential one that might be kept as a loop."""
+        trace, lessons, site = self.trace, self._lessons, user_location()
+        may_be_tiled = type(items) is range and len(items) > 1 and state.trace is trace
         if type(items) is range:
             items = Span(items.start, items.stop, items.step)
-        is_in_order = isinstance(items, Tiles) and not self.trace.is_independent(items)
+        is_in_order = isinstance(items, Tiles) and not trace.is_independent(items)
         if not (isinstance(items, Span) or (is_in_order and len(items.sizes) == 1)):
             return False
-        rolling.run_loop(self.trace, items, turn, roll)
+        if may_be_tiled and site in lessons.tiled_ranges:
+            for tile in self.turns(Tiles([len(items)], [1], is_single=True)):
+                turn(items.at([tile.index]))
+        elif items.counts()[0] > 0:
+            ops, loops = rolling.first_turn(trace, items, turn)
+            if loops and may_be_tiled and site not in lessons.plain_ranges:
+                raise MayBeTiled(site)
+            rolling.other_turns(items, turn, roll, 0 if loops else ops)
         return True
 
     def empty(self, tensor: Tensor) -> None:
@@ -122,12 +140,21 @@ class _Kernel:
     def select(self, tensor: Tensor, key: Any) -> Tensor:
         """`tensor[key]`, for a key with tiles or positions."""
         window, rest = self._split(self.trace.inputs.get(id(tensor), "a tensor"), tensor.shape, key)
-        return _picked_from(self.trace.load(tensor, window), rest)
+        if not is_local(self.trace, tensor, self.trace.inputs):
+            return _picked_from(self.trace.load(tensor, window), rest)
+        site = user_location()
+        if site in self._lessons.sequential or not any(start.factors for start in window.starts):
+            return tensor[window.fixed()][rest]
+        copy = _picked_from(self.trace.load(tensor, window), rest)
+        self._copies[copy] = copy._data, NotIndependent(site)
+        return copy
 
     def assign(self, tensor: Tensor, key: Any, value: Any) -> None:
         """`tensor[key] = value`, likewise."""
         if id(tensor) in self.trace.inputs:
             raise input_written(self.trace.inputs[id(tensor)])
+        if isinstance(value, Tensor):
+            self._copies.pop(value, None)
         window, rest = self._split("a tensor", tensor.shape, key)
         tensor[window.fixed()][rest] = value
 
@@ -140,7 +167,7 @@ class _Kernel:
                 [Cell(whole, output.contents, output.written)],
             )
         # What an enclosing loop has touched, an inner one may only touch in order.
-        for run, inner in zip(runs, runs[1:], strict=False):
+        for run, inner in pairwise(runs):
             if output in run.outputs:
                 raise NotIndependent(inner.site)
         for inner in runs[-1].inner:
@@ -185,7 +212,7 @@ class _Kernel:
             return
         if state.trace is self.trace:
             self.trace.scratch.check(self.trace.value_of(raw), self.trace.tile())
-        marks = picked(hull.sizes, rest)
+        marks = picked(hull.sizes, () if turnings else rest)
         cells.is_irregular |= marks is None or not marks.all()
         for axis, places, _ in turnings:
             rolling.refuse_ragged(window)

@@ -13,9 +13,9 @@ from lamina.errors import VerificationError
 from lamina.ir import Array, Family, Function, Op, Region, Shape, TensorType, Value
 from lamina.primitives.memory import TILE_INDEX
 from lamina.transforms.custom_op.accesses import Access, Place, checked_cover, place_of
+from lamina.transforms.custom_op.attempts import NotIndependent
 from lamina.transforms.custom_op.local_memory import check_local_memory
 from lamina.transforms.custom_op.outputs import Output
-from lamina.transforms.custom_op.positions import NotIndependent
 from lamina.transforms.custom_op.products import with_products_joined
 from lamina.transforms.custom_op.signatures import Call
 from lamina.transforms.custom_op.tracing import KernelTrace, Run
@@ -107,7 +107,7 @@ def _uncovered(covered: Array) -> list[Box] | None:
     if covered.all():
         return []
     axes = range(covered.ndim)
-    lines = [covered.any(axis=tuple(set(axes) - {axis})).nonzero()[0] for axis in axes]
+    lines = [np.flatnonzero(covered.any(axis=tuple(set(axes) - {axis}))) for axis in axes]
     hull = tuple(range(int(line[0]), int(line[-1]) + 1) for line in lines)
     return list(without(whole_box(covered.shape), hull)) if covered[as_key(hull)].all() else None
 
@@ -153,10 +153,8 @@ class _Loop:
     def __init__(self, trace: KernelTrace, traced: Sequence[Op], outputs: list[Output]) -> None:
         self._trace, self._outputs = trace, outputs
         self._inside = {op for op in traced if op.primitive is not primitives.constant}
-        self._order = {op: at for at, op in enumerate([*trace.region.ops, *traced])}
-        self._order |= {
-            op: -len(self._order) + at for op, at in self._order.items() if op not in self._inside
-        }
+        before = [op for op in trace.region.ops if op not in self._inside]
+        self._order = {op: at for at, op in enumerate(dict.fromkeys([*before, *traced]))}
         self.bodies: list[_Body] = []
         self.inputs: list[Value] = []
 
@@ -176,7 +174,8 @@ class _Loop:
         ops = self._needed([each.value for each in stores], [op for op in run.ops if op.has_effect])
         if not stores and not ops:
             return
-        check_local_memory(ops, local_bytes, described(run.indices, [0] * len(run.indices)))
+        held = [op for op in ops if op not in self._trace.hulls]
+        check_local_memory(held, local_bytes, described(run.indices, [0] * len(run.indices)))
         body = _Body(tuple(len(index.run) for index in run.indices))
         new: dict[Value, Value] = {}
 
@@ -220,7 +219,10 @@ class _Loop:
         loaded = [each for body in self.bodies for each in body.buffers if isinstance(each, Value)]
         self.inputs = list(dict.fromkeys([*loaded, *extra]))
         for body in self.bodies:
-            body.region.arguments += map(body.buffer, [*self.inputs, *self._outputs])
+            body.region.arguments += [
+                *map(body.buffer, self.inputs),
+                *map(body.buffer, self._outputs),
+            ]
         region = Region()
         for value in self.inputs:
             region.add_argument(value.type)

@@ -23,7 +23,13 @@ from lamina.transforms.control_flow import call_traceable
 from lamina.transforms.custom_op.debugging import run_checked
 from lamina.transforms.custom_op.kernel import bind_kernel
 from lamina.transforms.custom_op.local_memory import LOCAL_BYTES
-from lamina.transforms.custom_op.signatures import Call, fitting, is_data, output_types
+from lamina.transforms.custom_op.signatures import (
+    Call,
+    fitting,
+    is_data,
+    output_types,
+    without_output,
+)
 from lamina.transforms.jit.function import check_callable, jit
 from lamina.transforms.staging import is_staging
 
@@ -194,12 +200,16 @@ def custom_op(
     if type(local_bytes) is not int or local_bytes < 1:
         raise ArgumentError(f"local_bytes must be a positive int, got {local_bytes!r}")
     if kernel is None:
-        options = {"bprop": bprop, "debug": debug, "local_bytes": local_bytes, "opaque": opaque}
-        return functools.partial(custom_op, out=out, **options)
+        return functools.partial(
+            custom_op, out=out, bprop=bprop, debug=debug, local_bytes=local_bytes, opaque=opaque
+        )
     check_callable(kernel, "custom_op")
     if opaque:
         return Operator(kernel, _opaque_function(kernel, out), bprop)
-    return Operator(kernel, _kernel_function(kernel, out, debug, local_bytes), bprop)
+    operator = Operator(kernel, _kernel_function(kernel, out, debug, local_bytes), bprop)
+    if signature := without_output(kernel):  # It names the inputs of an exported file.
+        vars(operator)["__signature__"] = signature
+    return operator
 
 
 def host_callback(

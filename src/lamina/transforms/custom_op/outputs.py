@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any, NoReturn, Protocol
 
 import numpy as np
 
-from lamina.core.storage import Storage
+from lamina.core.dispatch import Trace, Tracer
+from lamina.core.storage import Storage, root_of
 from lamina.core.tensor import Tensor
 from lamina.errors import TraceError, VerificationError
 from lamina.ir import Array, TensorType
 from lamina.source import Location
 from lamina.transforms.custom_op.accesses import first_element
+from lamina.transforms.staging import enclosing
 
 
 class Accessor(Protocol):
@@ -93,6 +95,13 @@ def refuse_unwritten(root: Storage) -> None:
     """A kernel's trace calls this for each tensor from outside that it reads."""
     if isinstance(root, Unwritten):
         raise root.error
+
+
+def is_local(trace: Trace, tensor: Tensor, inputs: Container[int]) -> bool:
+    """Whether a tensor is the kernel's own array, or a view of one. Others are loaded as copies."""
+    root = root_of(tensor)
+    is_inside = isinstance(root._data, Tracer) and trace in enclosing(root._data.trace)
+    return is_inside and id(root) not in inputs
 
 
 def input_written(name: str) -> TraceError:

@@ -17,13 +17,7 @@ from lamina.core.indexing import Moving
 from lamina.core.tensor import Tensor
 from lamina.ir import Array
 from lamina.source import Location
-
-
-class NotIndependent(BaseException):
-    """The turns of the loop at `site` depend on each other, so the kernel is traced again."""
-
-    def __init__(self, site: Location | None) -> None:
-        self.site = site
+from lamina.transforms.custom_op.attempts import NotIndependent
 
 
 @dataclass(eq=False)
@@ -134,8 +128,7 @@ class Position(Moving):
         return hash(int(self))
 
     def __format__(self, spec: str) -> str:
-        low, high = self.bounds()
-        return format(low, spec) if low == high else f"<{low} to {high}>"
+        return format(int(self), spec)
 
     def __repr__(self) -> str:
         return format(self)

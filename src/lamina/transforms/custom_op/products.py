@@ -37,7 +37,7 @@ def _joined(region: Region, op: Op, total: Value, step: Value) -> Op | None:
     sides = list(zip(first, second, (-1, -2), strict=True))
     if not all(_follows(*side) for side in sides):
         return None
-    factors = []
+    factors: list[Value] = []
     for before, after, axis in sides:
         sizes = list(before.attrs["sizes"])
         sizes[axis] += after.attrs["sizes"][axis]

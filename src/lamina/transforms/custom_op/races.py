@@ -54,7 +54,8 @@ class WatchedLoop:
     def _part(table: dict[Output, Array], output: Output, window: Window) -> Array:
         if output not in table:
             table[output] = np.zeros(output.shape, np.int32)
-        return table[output][window.fixed()]
+        part: Array = table[output][window.fixed()]
+        return part
 
     def _other(
         self, table: dict[Output, Array], output: Output, window: Window, marks: Array

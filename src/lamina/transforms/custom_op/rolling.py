@@ -12,6 +12,7 @@ from lamina.transforms.custom_op.tracing import KernelTrace
 from lamina.transforms.custom_op.windows import Window
 from lamina.transforms.staging import StagingTrace
 
+_Body: TypeAlias = Callable[[Any], None]
 Roll: TypeAlias = Callable[[Steps], TraceError | None]
 """Traces all but the first of some steps as a loop, or says why it cannot."""
 
@@ -20,22 +21,22 @@ _MOST_UNROLLED_OPS = 1200
 _FEWEST_ROLLED_TURNS = 4
 
 
-def run_loop(
-    trace: KernelTrace, items: Span | Tiles, turn: Callable[[Any], None], roll: Roll
-) -> None:
-    """Run all turns. The first shows the cost of each, and the last may be clipped."""
-    count = position(items.counts()[0])
-    if count < 1:
-        return
-    current, loops = state.trace, len(trace.numbers)
+def first_turn(trace: KernelTrace, items: Span | Tiles, turn: _Body) -> tuple[int, bool]:
+    """Run it, and tell how many ops it took and whether it holds tile loops."""
+    current = state.trace
     assert isinstance(current, StagingTrace)
-    before = len(current.region.ops)
+    ops, loops = len(current.region.ops), len(trace.numbers)
     turn(items.at([0]))
+    return len(current.region.ops) - ops, len(trace.numbers) > loops
+
+
+def other_turns(items: Span | Tiles, turn: _Body, roll: Roll, ops_per_turn: int) -> None:
+    """Run the rest. The last is never rolled, since it may be clipped."""
+    count = position(items.counts()[0])
     low, high = count.bounds()
     turns = (low + high) * (high - low + 1) // 2  # Each length would be traced by itself.
-    is_long = turns * (len(current.region.ops) - before) > _MOST_UNROLLED_OPS
-    has_tiles = len(trace.numbers) > loops
-    if is_long and not has_tiles and count >= _FEWEST_ROLLED_TURNS and _roll(items, count, roll):
+    is_long = turns * ops_per_turn > _MOST_UNROLLED_OPS
+    if is_long and count >= _FEWEST_ROLLED_TURNS and _roll(items, count, roll):
         turn(items.at([count - 1]))
         return
     for number in range(1, int(count)):

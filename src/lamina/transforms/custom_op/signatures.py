@@ -28,6 +28,15 @@ def _defaults(function: _Function) -> dict[str, Any]:
     return {each.name: each.default for each in parameters if each.default is not each.empty}
 
 
+def without_output(kernel: _Function) -> inspect.Signature | None:
+    """The signature of a call, if the kernel has the usual form that ends with `out`."""
+    signature = inspect.signature(kernel)
+    parameters = signature.parameters.values()
+    if [each.name for each in parameters if each.default is each.empty][-1:] != ["out"]:
+        return None
+    return signature.replace(parameters=[each for each in parameters if each.name != "out"])
+
+
 def fitting(
     function: _Function, forms: Sequence[Sequence[Any]], named: Mapping[str, Any]
 ) -> tuple[Sequence[Any], dict[str, Any]] | None:
@@ -113,9 +122,10 @@ class Call:
         self.tensors: list[Tensor] = [self._given[name] for name in self.input_names]
 
     def _find_outputs(self, free: Sequence[inspect.Parameter]) -> list[str]:
-        """Those named like outputs, or else the last parameters that need a value."""
+        """Those after the inputs that are named like outputs, or else the last without defaults."""
         count = len(self.types)
-        named = [each.name for each in free if each.name.startswith("out")]
+        after_inputs = max((at + 1 for at, x in enumerate(self._args) if is_data(x)), default=0)
+        named = [each.name for each in free[after_inputs:] if each.name.startswith("out")]
         if len(named) == count:
             return named
         if any(each.kind is each.VAR_POSITIONAL for each in free):
@@ -124,8 +134,8 @@ class Call:
 
     def _mismatch(self) -> ArgumentError:
         return ArgumentError(
-            f"{self.name}{inspect.signature(self._kernel)} cannot take {len(self._args)} arguments, "
-            f"the keywords {list(self._kwargs)} and {len(self.types)} outputs",
+            f"{self.name}{inspect.signature(self._kernel)} cannot take {len(self._args)} "
+            f"arguments, the keywords {list(self._kwargs)} and {len(self.types)} outputs",
             "give the kernel a parameter for each input, then one for each output",
         )
 

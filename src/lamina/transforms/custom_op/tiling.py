@@ -40,7 +40,7 @@ class Tile(Moving):
     __radd__ = __add__
 
     def __sub__(self, shift: Any) -> Tile:
-        return self + -shift
+        return Tile(self.start - shift, self.size, self.index)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.arange(int(self.start), int(self.stop), dtype=dtype)
@@ -84,7 +84,7 @@ class Tiles:
         return math.prod(map(int, self.counts()))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self.in_order()))
+        return reversed([*self.in_order()])
 
     def __iter__(self) -> Iterator[Any]:
         kernel, caller = running_kernel.get(), sys._getframe(1)

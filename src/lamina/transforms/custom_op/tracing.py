@@ -21,9 +21,10 @@ from lamina.errors import TraceError
 from lamina.ir import Attributes, Op, Primitive, Value
 from lamina.primitives.memory import TILE_INDEX
 from lamina.source import Author, Location, author_of_frame
+from lamina.transforms.custom_op.attempts import NotIndependent
 from lamina.transforms.custom_op.cells import Cells
 from lamina.transforms.custom_op.outputs import Output, input_written, refuse_unwritten
-from lamina.transforms.custom_op.positions import Index, NotIndependent, Position
+from lamina.transforms.custom_op.positions import Index, Position
 from lamina.transforms.custom_op.scratch import Scratch
 from lamina.transforms.custom_op.tiling import Tiles
 from lamina.transforms.custom_op.windows import Window, described, over_all_turns, taken
@@ -64,6 +65,8 @@ class KernelTrace(StagingTrace):
         self.varying: set[Value] = set()
         """The values that differ from tile to tile."""
         self.windows: dict[Op, Window] = {}
+        self.hulls: set[Op] = set()
+        """The loads that cover all turns of a rolled loop. A tile holds one turn at a time."""
         self.numbers: dict[Value, Index] = {}
         self.scratch = Scratch()
         self._ended: dict[Value, Location | None] = {}
@@ -122,7 +125,9 @@ class KernelTrace(StagingTrace):
         hull, turnings = over_all_turns(window)
         with tracing(self):
             raw = self.load_whole(read(tensor), hull)
+        load = self.region.ops[-1]
         for turning in turnings:
+            self.hulls.add(load)
             raw = bind(primitives.gather, raw, turning.places, axis=turning.axis)
         return raw
 
