@@ -1,7 +1,7 @@
 """Lamina: write a model as NumPy-style Python, then run, differentiate and compile it."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ml_dtypes import bfloat16
 from numpy import (
@@ -21,7 +21,7 @@ from numpy import (
     uint64,
 )
 
-from lamina import context, errors, nn, numpy, ops
+from lamina import context, errors, numpy
 from lamina._version import __version__
 from lamina.context import (
     GRAPH_MODE,
@@ -36,26 +36,46 @@ from lamina.context import (
 from lamina.core.parameter import Parameter, ParameterTuple
 from lamina.core.tensor import Tensor
 from lamina.numpy.random._shared import set_seed
-from lamina.transforms.autodiff.custom import custom_vjp
-from lamina.transforms.autodiff.gradient import grad, jvp, stop_gradient, value_and_grad, vjp
-from lamina.transforms.batching.vmap import vmap
-from lamina.transforms.control_flow import cond, scan, while_loop
-from lamina.transforms.jit import compile, jit, ms_function, recompile_reasons
 
+if TYPE_CHECKING:
+    from lamina import nn, ops
+    from lamina.transforms.autodiff.custom import custom_vjp
+    from lamina.transforms.autodiff.gradient import grad, jvp, stop_gradient, value_and_grad, vjp
+    from lamina.transforms.batching.vmap import vmap
+    from lamina.transforms.control_flow import cond, scan, while_loop
+    from lamina.transforms.jit import compile, jit, ms_function, recompile_reasons
+
+# A process pays only for what it uses: running a model file needs no tracer and no layers.
 _LOADED_ON_USE = {
     "Model": "lamina.train",
     "communication": "lamina.communication",
+    "compile": "lamina.transforms.jit",
+    "cond": "lamina.transforms.control_flow",
     "custom_op": "lamina.transforms.custom_op.operators",
+    "custom_vjp": "lamina.transforms.autodiff.custom",
     "dataset": "lamina.dataset",
     "export": "lamina.formats.exporting",
+    "grad": "lamina.transforms.autodiff.gradient",
     "host_callback": "lamina.transforms.custom_op.operators",
+    "jit": "lamina.transforms.jit",
+    "jvp": "lamina.transforms.autodiff.gradient",
     "load": "lamina.formats.loading",
     "load_checkpoint": "lamina.formats.checkpoint",
     "load_param_into_net": "lamina.formats.checkpoint",
+    "ms_function": "lamina.transforms.jit",
+    "nn": "lamina.nn",
+    "ops": "lamina.ops",
+    "recompile_reasons": "lamina.transforms.jit",
     "save_checkpoint": "lamina.formats.checkpoint",
+    "scan": "lamina.transforms.control_flow",
+    "stop_gradient": "lamina.transforms.autodiff.gradient",
     "tiles": "lamina.transforms.custom_op.tiling",
     "train": "lamina.train",
+    "value_and_grad": "lamina.transforms.autodiff.gradient",
     "verify": "lamina.transforms.jit.verification",
+    "vjp": "lamina.transforms.autodiff.gradient",
+    "vmap": "lamina.transforms.batching.vmap",
+    "while_loop": "lamina.transforms.control_flow",
 }
 
 __all__ = [

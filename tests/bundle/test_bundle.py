@@ -60,6 +60,7 @@ def test_a_new_process_needs_no_source_and_a_second_one_neither_parses_nor_compi
     import sys, numpy, lamina as lm
     numpy.save("y.npy", lm.load("model.lamina")(image=numpy.load("x.npy")))
     slow = "xdsl", "lamina.compiler.simplify", "lamina.targets.cpu.kernels"
+    assert "lamina.nn" not in sys.modules
     print(sum(name in sys.modules for name in slow))
     """
     for imported in (3, 0):
@@ -220,7 +221,7 @@ def test_truncations_and_changed_bytes_give_a_refusal_or_the_same_model(bundle):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-def test_loading_takes_at_most_two_and_a_half_times_the_weights(tmp_path):
+def test_loading_takes_little_more_than_the_weights(tmp_path):
     weight = lm.Tensor(onp.ones((3072, 4096), "float32"))
     lm.export(lambda x: weight @ x, onp.ones(4096, "float32"), file_name="large")
     lm.export(np.exp, X, file_name="small")
@@ -235,4 +236,4 @@ def test_loading_takes_at_most_two_and_a_half_times_the_weights(tmp_path):
     model = lm.load("large.lamina")
     print(status("VmHWM") - before)
     """
-    assert int(run_script(tmp_path, script)) <= 2.5 * weight.size * 4
+    assert int(run_script(tmp_path, script)) <= 1.25 * weight.size * 4

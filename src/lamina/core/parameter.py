@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +24,7 @@ def filled_array(init: Any, shape: Shape, dtype: DType) -> Array:
     """A new array, filled by an initializer, the name of one, or a number."""
     init = _FILLS.get(init, init) if isinstance(init, str) else init
     if isinstance(init, str):
+        import_module("lamina.nn")  # It is loaded on use, and lists the initializers then.
         if init.lower() not in NAMED_INITIALIZERS:
             raise ArgumentError(
                 f"there is no initializer named {init!r}",
