@@ -1,0 +1,1 @@
+"""Turns a function into GE's nodes, and those into a ModelDef."""
