@@ -244,6 +244,19 @@ def test_open_lengths_that_differ_are_not_joined(given_to_writer):
         given_to_writer(function, X, X[:2], dynamic_axes={"a": {0: "n"}, "b": {0: "n"}})
 
 
+def test_unnamed_lengths_are_one_only_if_the_model_needs_that(given_to_writer):
+    rows = lm.Tensor(shape=[None, 12], dtype=lm.float32)
+    model = given_to_writer(lambda a, b, c: a.mean(0) + b * c, rows, rows, rows)
+    assert [port.shape[0] for port in ports_of(model)] == ["a_batch", "batch", "batch"]
+
+
+def test_a_placeholder_is_traced_at_a_length_that_the_model_takes():
+    image = lm.Tensor(shape=[None, 1, None, None], dtype=lm.float32)
+    model = lm.load(lm.export(nn.MaxPool2d(4, 4), image, file_name="model.onnx"))
+    x = normal(3, 1, 8, 12)
+    assert_close(model(x), x.reshape(3, 1, 2, 4, 3, 4).max((3, 5)))
+
+
 def test_a_placeholder_cannot_be_computed_with():
     with pytest.raises(ShapeError, match="holds no numbers"):
         lm.Tensor(shape=[None, 3], dtype=lm.float32) + 1

@@ -12,7 +12,7 @@ from lamina import primitives, targets
 from lamina.compiler import pipeline, planning
 from lamina.compiler.groups import tiles
 from lamina.compiler.simplify import algebra
-from lamina.targets.cpu import executable
+from lamina.targets.cpu import generation
 from lamina.transforms.jit import verification
 
 X = onp.random.default_rng(0).normal(size=(64, 48)).astype("float32")
@@ -150,14 +150,14 @@ def plant_in_kernels(monkeypatch, old, new, condition=lambda planned: True):
     def swap(old, new):
         return lambda op: setattr(op, "primitive", new) if op.primitive is old else None
 
-    def faulty(planned, *options, right=executable.write_program):
+    def faulty(planned, *options, right=generation.write_program):
         if not condition(planned):
             return right(planned, *options)
         program = right(with_tile_ops_changed(planned, swap(old, new)), *options)
         with_tile_ops_changed(planned, swap(new, old))
         return program
 
-    monkeypatch.setattr(executable, "write_program", faulty)
+    monkeypatch.setattr(generation, "write_program", faulty)
 
 
 def test_a_bad_kernel_is_narrowed_to_its_op(monkeypatch):

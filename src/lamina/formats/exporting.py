@@ -7,6 +7,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from lamina import primitives
 from lamina.errors import ArgumentError, FileError, presented
 from lamina.files import PathLike
@@ -14,7 +16,14 @@ from lamina.formats import model as models
 from lamina.formats.capture import captured, named_arguments
 from lamina.formats.lacking import refuse
 from lamina.formats.model import LoadedModel, Port
-from lamina.formats.ports import DynamicAxes, checked_names, declared_port, example_types, opened
+from lamina.formats.ports import (
+    DynamicAxes,
+    checked_names,
+    declared_port,
+    example_types,
+    opened,
+    separated,
+)
 from lamina.ir import Array, Function, Op, TensorType
 from lamina.transforms.jit.function import check_callable
 
@@ -100,7 +109,7 @@ def _of_python(
         for port, (name, tensor) in zip(given, tensors.items(), strict=True)
     ]
     model = LoadedModel(path, ports, (), lambda types, _: captured(function, args, types, chosen))
-    return model, example_types(given)
+    return model, example_types(model, given)
 
 
 def _of_loaded(
@@ -111,9 +120,11 @@ def _of_loaded(
     if models.stage_of(model) not in models.TENSOR_STAGES:
         problem = f"is at the {models.stage_of(model)} stage, which no other format can hold"
         raise FileError(path, problem, "use the file of its graph stage")
-    if any(None in getattr(each, "shape", ()) for each in inputs):
-        ports = [declared_port(*pair) for pair in zip(model.input_names, inputs, strict=False)]
-        types = example_types(ports)
+    if len(inputs) == len(ports) and any(None in getattr(x, "shape", ()) for x in inputs):
+        ports = [declared_port(*pair) for pair in zip(model.input_names, inputs, strict=True)]
+        types = example_types(model, ports)
+        # Its numbers are never touched, so they take no memory.
+        models.arranged_inputs(model, [np.zeros(*type) for type in types], {})
     elif inputs:
         types = [TensorType(x.shape, x.dtype) for x in models.arranged_inputs(model, inputs, {})]
         ports = [
@@ -121,7 +132,7 @@ def _of_loaded(
             for port, type in zip(ports, types, strict=True)
         ]
     elif keeps_open_lengths and all(port.shape is not None for port in ports):
-        types = example_types(ports)
+        types = example_types(model, ports)
     else:
         types = list(models.fixed_function(model).body.argument_types)
 
@@ -158,7 +169,7 @@ def _as_asked(
         function = models.function_of_types(model, types)
         return replace(function, input_names=inputs, output_names=outputs)
 
-    ports = opened(ports, types, dynamic_axes, outputs)
+    ports = separated(model, opened(ports, types, dynamic_axes, outputs), types)
     return LoadedModel(models.path_of(model), ports, outputs, build, models.stage_of(model))
 
 

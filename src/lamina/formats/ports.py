@@ -1,19 +1,27 @@
 """The names and the open lengths that an export asks for."""
 
+import warnings
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from lamina.core.promotion import as_dtype
 from lamina.errors import ArgumentError, FileError, ShapeError
-from lamina.formats.model import LoadedModel, Port, ports_of
+from lamina.formats.model import LoadedModel, Port, function_of_types, ports_of
 from lamina.ir import TensorType
 
 DynamicAxes: TypeAlias = Mapping[str, Mapping[int, str | None] | Sequence[int] | int]
 """By the name of an input, its open axes: alone, or with a name for each length."""
 
-# An open length for which there is no example. At 1 an axis would broadcast, and could be squeezed.
-_EXAMPLE_LENGTH = 2
+# Tried in turn for an open length that has no example. At 1 an axis would broadcast, and windows
+# and pooling need more than a few elements.
+_EXAMPLE_LENGTHS = (2, 32, 224)
+
+
+class _Unnamed(str):
+    """What an open length is called if the caller gave it no name."""
+
+    __slots__ = ()
 
 
 def checked_names(
@@ -36,8 +44,7 @@ def checked_names(
 
 
 def _length_name(axis: int) -> str:
-    """Open lengths without a name are one length if they are at the same position."""
-    return f"axis{axis}" if axis else "batch"
+    return _Unnamed(f"axis{axis}" if axis else "batch")
 
 
 def declared_port(name: str, tensor: Any, declared: Any = None) -> Port:
@@ -55,12 +62,46 @@ def declared_port(name: str, tensor: Any, declared: Any = None) -> Port:
     return Port(name, tuple(lengths), as_dtype(tensor.dtype))
 
 
-def example_types(ports: Sequence[Port]) -> list[TensorType]:
-    """Types that fit inputs of known rank."""
-    return [
-        TensorType(tuple(n if isinstance(n, int) else _EXAMPLE_LENGTH for n in shape or ()), dtype)
-        for _, shape, dtype in ports
-    ]
+def example_types(model: LoadedModel, ports: Sequence[Port]) -> list[TensorType]:
+    """Types that fit the ports, whose ranks are known, and that the model takes if any do."""
+
+    def type_at(port: Port, length: int) -> TensorType:
+        sizes = enumerate(port.shape or ())
+        shape = (n if isinstance(n, int) else length if axis else 2 for axis, n in sizes)
+        return TensorType(tuple(shape), port.dtype)
+
+    tried = [tuple(type_at(port, length) for port in ports) for length in _EXAMPLE_LENGTHS]
+    if tried[0] == tried[1]:
+        return list(tried[0])
+    return list(next((types for types in tried if _takes(model, types)), tried[0]))
+
+
+def _takes(model: LoadedModel, types: Sequence[TensorType]) -> bool:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            function = function_of_types(model, types)
+    except Exception:  # The user's code may refuse a length in any way.
+        return False
+    return all(type.size for type in function.body.result_types)
+
+
+def separated(model: LoadedModel, ports: Sequence[Port], types: Sequence[TensorType]) -> list[Port]:
+    """Unnamed lengths at one position are one length, unless the model lets one of them differ."""
+    shapes = [list(port.shape or ()) for port in ports]
+    places = [(at, axis) for at, shape in enumerate(shapes) for axis in range(len(shape))]
+    for at, axis in reversed(places):
+        name = shapes[at][axis]
+        sharers = [(k, n) for k, n in places if shapes[k][n] == name]
+        if not isinstance(name, _Unnamed) or len(sharers) == 1:
+            continue
+        lengths = [list(type.shape) for type in types]
+        for k, n in sharers:
+            lengths[k][n] = max(lengths[k][n], 2) * (2 if (k, n) == (at, axis) else 1)
+        moved = [TensorType(tuple(x), type.dtype) for x, type in zip(lengths, types, strict=True)]
+        if _takes(model, moved):
+            shapes[at][axis] = f"{ports[at].name}_{name}"
+    plain = [tuple(str(n) if isinstance(n, str) else n for n in shape) for shape in shapes]
+    return [port._replace(shape=shape) for port, shape in zip(ports, plain, strict=True)]
 
 
 def opened(
