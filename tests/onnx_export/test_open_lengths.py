@@ -103,6 +103,17 @@ def row_by_row(x):
     return np.stack([row * at for at, row in enumerate(list(x))])
 
 
+@lm.custom_op(out=lambda x: x)
+def centre_tiles(x, out):
+    for rows in lm.tiles(len(x), 16):
+        out[rows] = x[rows] - x[rows].mean(axis=0)
+
+
+def test_operator_whose_result_depends_on_its_tiles_is_refused(tmp_path):
+    with pytest.raises(FileError, match=r"(?s)cannot stay open.*out\[rows\] = "):
+        opened(centre_tiles, (4, 4), tmp_path)
+
+
 UNFITTED = {
     "branch": lambda x: x * 2 if len(x) > 500 else x + 1,
     "special case": lambda x: x * 2 if len(x) == 1 else x + 1,

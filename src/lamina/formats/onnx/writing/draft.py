@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lamina.formats.onnx.writing.kernels import kernel_dtype
-from lamina.ir import Array, DType, Op, Shape, TensorType, dtypes
+from lamina.ir import Array, DType, Function, Op, Shape, TensorType, dtypes
 
 _RESULT_DTYPES = {
     **dict.fromkeys(("Equal", "Less", "LessOrEqual", "IsNaN"), dtypes.BOOL),
@@ -106,6 +106,8 @@ class Graph:
     outputs: list[Wire] = field(default_factory=list)
     declared: list[OpenShape] = field(default_factory=list)
     """The shapes of the inputs, then of the outputs."""
+    origin: Function = field(init=False)
+    """What the main graph or a function's body was made from."""
 
     def walk(self) -> Iterator[Node]:
         """Every node, those of subgraphs included. Calls are not followed."""

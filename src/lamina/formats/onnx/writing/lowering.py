@@ -65,6 +65,7 @@ class _Lowering:
             body.argument_types, body.result_types, lambda *inputs: self._region(body, inputs, None)
         )
         graph.prune()
+        graph.origin = function
         return graph
 
     def _region(self, region: Region, inputs: Sequence[Wire], guard: Wire | None) -> list[Wire]:

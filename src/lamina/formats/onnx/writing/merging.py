@@ -1,6 +1,6 @@
 """Merges the drafts of one function at several lengths into a draft that takes any."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import count
 
@@ -19,7 +19,7 @@ class UnfittedError(Exception):
 
 
 def outline(graph: Graph) -> list[tuple[Hashable, Op | None]]:
-    """All of a draft but its shapes and its constants' contents, node by node, with their ops."""
+    """A draft node by node, with their ops. Shapes, constants and callees' bodies are left out."""
     numbers: dict[Wire | Graph, int] = {}
     fresh = count()
 
@@ -29,11 +29,12 @@ def outline(graph: Graph) -> list[tuple[Hashable, Op | None]]:
         return wire.name, wire.dtype, wire.array.ndim
 
     def entries(graph: Graph) -> Iterator[tuple[Hashable, Op | None]]:
-        numbers.update(zip([graph, *graph.inputs], fresh, strict=False))
+        numbers.update(zip(graph.inputs, fresh, strict=False))
         source = None
         for node in graph.nodes:
-            called = [node.function] if node.function and node.function not in numbers else []
-            for inner in (*node.subgraphs, *called):
+            if node.function and node.function not in numbers:
+                numbers[node.function] = next(fresh)
+            for inner in node.subgraphs:
                 yield from entries(inner)
             attrs = [(key, x) for key, x in node.attrs.items() if not isinstance(x, Graph)]
             inputs, source = tuple(map(known_as, node.inputs)), node.source
@@ -58,18 +59,18 @@ def merged_shapes(graphs: Sequence[Graph], names: Mapping[Series, str]) -> list[
     ]
 
 
-def merge(graphs: Sequence[Graph]) -> None:
+def merge(graphs: Sequence[Graph], merged_operator: Callable[[Sequence[Graph]], Graph]) -> None:
     """Make the first of these drafts, which have one outline, compute the constants that differ."""
-    merger = _Merger()
+    merger = _Merger(merged_operator)
     merger.graph(graphs, {})
     if merger.unfitted:
         raise UnfittedError(merger.unfitted)
 
 
 class _Merger:
-    def __init__(self) -> None:
+    def __init__(self, merged_operator: Callable[[Sequence[Graph]], Graph]) -> None:
         self.unfitted: list[Op | None] = []
-        self._functions: set[Graph] = set()
+        self._merged_operator = cache(merged_operator)
 
     def graph(self, graphs: Sequence[Graph], outer: Lengths) -> None:
         # Each graph reads a length for itself, when it first needs it.
@@ -94,9 +95,10 @@ class _Merger:
             for inner in zip(*(each.subgraphs for each in nodes), strict=True):
                 self.graph(inner, readers)
                 inner[0].declared = merged_shapes(inner, {})
-            if node.function and node.function not in self._functions:
-                self._functions.add(node.function)
-                self.graph([each.function for each in nodes if each.function], {})
+            if node.function:
+                node.function = self._merged_operator(
+                    tuple(x.function for x in nodes if x.function)
+                )
             note([each.outputs for each in nodes])
         graphs[0].nodes = merged
 

@@ -4,31 +4,22 @@ The model is built at many lengths. Where its drafts have one outline, the const
 are fitted to the lengths. At each other length the result is run, and compared with the model.
 """
 
-import contextlib
-import io
-import tempfile
-import warnings
-from collections.abc import Sequence
-from itertools import count, zip_longest
+from collections.abc import Hashable, Sequence
+from itertools import zip_longest
 from pathlib import Path
-from typing import Any, NoReturn
-
-import numpy as np
+from typing import NoReturn
 
 from lamina.errors import FileError, LaminaError
-from lamina.formats.model import LoadedModel, function_of_types
-from lamina.formats.onnx.reader import read
+from lamina.formats.model import LoadedModel
+from lamina.formats.onnx.writing.comparing import first_difference, is_affordable
 from lamina.formats.onnx.writing.draft import Graph
 from lamina.formats.onnx.writing.lowering import lowered
-from lamina.formats.onnx.writing.merging import UnfittedError, merge, merged_shapes
-from lamina.formats.onnx.writing.saving import save
+from lamina.formats.onnx.writing.merging import UnfittedError, merge, merged_shapes, outline
 from lamina.formats.onnx.writing.trials import Trial, Trials
-from lamina.ir import Array, Function, Op, TensorType, dtypes, interpreter
+from lamina.ir import Function, Op
 
 # With the centre, one more than the free numbers of a formula.
 _FEWEST_NEIGHBOURS = 3
-# What a comparison may compute: the elements of all results at a large length, and the ops run.
-_MOST_ELEMENTS, _MOST_STEPS = 2**26, 100_000
 _FIX = "leave that length fixed, or write the line so that it does the same at every length"
 
 
@@ -48,16 +39,22 @@ class _Opening:
         alike = [centre, *(x for x in large if x is not centre and x.has_outline_of(centre))]
         try:
             fitted = [*alike, *(trial for trial in small if trial.has_outline_of(centre))]
-            graph = _merged(fitted)
+            graph = _merged([trial.graph for trial in fitted])
         except UnfittedError:
             fitted = alike
             try:
-                graph = _merged(fitted)
+                graph = _merged([trial.graph for trial in fitted])
             except UnfittedError as error:
                 self._refuse("a constant follows it in no way that can be written", error.ops)
-        everywhere = [*large, *small]
-        self._compare(graph, centre, fitted, [x for x in everywhere if x not in fitted], small)
-        graph.declared = self._shapes(everywhere)
+        others = [trial for trial in (*large, *small) if trial not in fitted]
+        for trial in others:
+            has_ranks = [*map(len, trial.graph.declared)] == [*map(len, graph.declared)]
+            if not has_ranks or not (trial in small or is_affordable(trial.function)):
+                self._refuse_difference(centre, trial)
+        graph.declared = self._shapes([*fitted, *others])
+        wrong = first_difference(graph, [trial.function for trial in others])
+        if wrong is not None:
+            self._refuse_difference(centre, others[wrong])
         return graph
 
     def _large_trials(self) -> tuple[Trial, list[Trial]]:
@@ -88,33 +85,6 @@ class _Opening:
         names = dict(zip(lengths, self._trials.names, strict=True))
         return merged_shapes([trial.graph for trial in trials], names)
 
-    def _compare(
-        self,
-        graph: Graph,
-        centre: Trial,
-        fitted: Sequence[Trial],
-        others: Sequence[Trial],
-        small: Sequence[Trial],
-    ) -> None:
-        """Run the draft, through the reader, wherever the fit says nothing."""
-        if not others:
-            return
-        ranks = [*map(len, centre.graph.declared)]
-        for trial in others:
-            size = sum(
-                x.type.size for op in trial.function.body.walk() if op.operands for x in op.results
-            )
-            is_too_large = trial not in small and size > _MOST_ELEMENTS
-            if is_too_large or [*map(len, trial.graph.declared)] != ranks:
-                self._refuse_difference(centre, trial)
-        graph.declared = self._shapes([*fitted, *others])
-        with tempfile.TemporaryDirectory() as folder:
-            save(graph, centre.function, Path(folder, self._path.name))
-            written = read(Path(folder, self._path.name))
-            for trial in others:
-                if not _agrees(written, trial.function):
-                    self._refuse_difference(centre, trial)
-
     def _refuse_difference(self, centre: Trial, other: Trial) -> NoReturn:
         pairs = zip_longest(centre.outline, other.outline, fillvalue=(None, None))
         ops = next(([a[1], b[1]] for a, b in pairs if a[0] != b[0]), [centre.outline[-1][1]])
@@ -144,63 +114,29 @@ class _Opening:
         ) from None
 
 
-def _merged(trials: Sequence[Trial]) -> Graph:
-    graph = lowered(trials[0].function)
-    merge([graph, *(trial.graph for trial in trials[1:])])
+def _merged(graphs: Sequence[Graph]) -> Graph:
+    graph = lowered(graphs[0].origin)
+    merge([graph, *graphs[1:]], _merged_operator)
     return graph
 
 
-class _TooLongError(Exception):
-    pass
+def _merged_operator(bodies: Sequence[Graph]) -> Graph:
+    """A kernel's outline depends on how its tiles fall, even where its meaning does not.
 
-
-def _run(function: Function, inputs: Sequence[Array], most_steps: int) -> list[Array]:
-    steps = count()
-
-    def observe(*_: Any) -> None:
-        if next(steps) > most_steps:
-            raise _TooLongError
-
-    with (
-        contextlib.redirect_stdout(io.StringIO()),
-        contextlib.redirect_stderr(io.StringIO()),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        return interpreter.run(function, inputs, observe)
-
-
-def _sample(random: np.random.Generator, type: TensorType, is_positive: bool) -> Array:
-    """Integers are 0 and 1, which suit nearly any index, count or mask."""
-    if type.dtype not in dtypes.FLOATS:
-        return np.asarray(random.integers(is_positive, 2, type.shape)).astype(type.dtype)
-    numbers = random.normal(size=type.shape)
-    return np.asarray(np.abs(numbers) if is_positive else numbers).astype(type.dtype)
-
-
-def _agrees(written: LoadedModel, function: Function) -> bool:
-    """Whether they give the same on random inputs, and on positive ones if those give NaN."""
-    random, types = np.random.default_rng(0), function.body.argument_types
-    for is_positive in (False, True):
-        inputs = [_sample(random, type, is_positive) for type in types]
-        try:
-            expected = _run(function, inputs, _MOST_STEPS)
-        except Exception:  # The model may raise anything at inputs that it was not made for.
-            continue
-        try:
-            found = _run(function_of_types(written, types), inputs, 100 * _MOST_STEPS)
-        except (LaminaError, _TooLongError):
-            return False
-        if not all(map(_is_close, found, expected)):
-            return False
-        if all(np.isfinite(each).all() for each in expected):
-            break
-    return True
-
-
-def _is_close(found: Array, expected: Array) -> bool:
-    if found.shape != expected.shape or expected.dtype not in dtypes.FLOATS:
-        return np.array_equal(found, expected)
-    tolerance = 3e-2 if expected.dtype in dtypes.HALVES else 1e-3
-    found, expected = found.astype(np.float64), expected.astype(np.float64)
-    scale = np.abs(expected[np.isfinite(expected)]).max(initial=1e-3)
-    return np.allclose(found, expected, tolerance, tolerance * scale, equal_nan=True)
+    So the shortest outline, that of a single tile, may stand for those that it agrees with.
+    """
+    groups: dict[Hashable, dict[Hashable, Graph]] = {}
+    for body in bodies:
+        key = tuple(entry for entry, _ in outline(body))
+        groups.setdefault(key, {})[tuple(body.declared)] = body
+    if len(groups) == 1:
+        return _merged(bodies)
+    common = [key for key, group in groups.items() if len(group) >= _FEWEST_NEIGHBOURS]
+    fitted = list(groups[min(common or groups, key=len)].values())
+    graph = _merged(fitted)
+    graph.declared = merged_shapes(bodies, {})
+    others = [body.origin for body in bodies if body not in fitted]
+    compared = [*filter(is_affordable, others)]
+    if not compared or first_difference(graph, compared) is not None:
+        raise UnfittedError([node.source for node in graph.nodes[-1:]])
+    return graph

@@ -1,7 +1,7 @@
 """Names a draft's tensors, and writes it as a file."""
 
 import hashlib
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -83,8 +83,8 @@ def _save_beside(path: Path, tensors: Sequence[tuple[onnx.TensorProto, Array]]) 
 class _Names:
     """Hands out each name once."""
 
-    def __init__(self) -> None:
-        self.taken: set[str] = set()
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self.taken = set(taken)
         self._numbers = count(1)
 
     def unused(self, wanted: str) -> str:
@@ -98,7 +98,7 @@ class _Names:
 class _Scope:
     """The main graph or a function, with its subgraphs. They share their names and constants."""
 
-    def __init__(self, model: onnx.ModelProto, functions: dict[Graph, str]) -> None:
+    def __init__(self, model: onnx.ModelProto, functions: dict[bytes, str]) -> None:
         self.constants: dict[str, Array] = {}
         self._model, self._functions = model, functions
         self._tensors, self._nodes = _Names(), _Names()
@@ -154,12 +154,8 @@ class _Scope:
         return helper.np_dtype_to_tensor_dtype(value) if isinstance(value, np.dtype) else value
 
     def _function(self, body: Graph, wanted: str) -> str:
-        """Define a custom operator, once for each set of shapes, and return its name."""
-        if body in self._functions:
-            return self._functions[body]
-        names, scope = _Names(), _Scope(self._model, self._functions)
-        names.taken.update(self._functions.values())
-        name = self._functions[body] = names.unused(wanted)
+        """Define a custom operator, once for each body that it has, and return its name."""
+        scope = _Scope(self._model, self._functions)
         proto = scope.graph(body, "port")
         constants = [
             helper.make_node("Constant", [], [each], value=onnx.numpy_helper.from_array(array))
@@ -167,7 +163,9 @@ class _Scope:
         ]
         inputs, outputs = ([port.name for port in side] for side in (proto.input, proto.output))
         nodes = [*constants, *proto.node]
-        self._model.functions.append(
-            helper.make_function(_DOMAIN, name, inputs, outputs, nodes, _OPSETS)
-        )
-        return name
+        function = helper.make_function(_DOMAIN, wanted, inputs, outputs, nodes, _OPSETS)
+        key = function.SerializeToString()
+        if key not in self._functions:
+            function.name = self._functions[key] = _Names(self._functions.values()).unused(wanted)
+            self._model.functions.append(function)
+        return self._functions[key]

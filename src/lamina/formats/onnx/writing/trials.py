@@ -19,7 +19,7 @@ Point: TypeAlias = tuple[int, ...]
 # and squeezed in ways of their own.
 _CENTRES = (72, 20, 6)
 _FAR_LENGTHS = (1031, 65537)
-SMALL_LENGTHS = (1, 2, 3)
+_SMALL_LENGTHS = (1, 2, 3)
 # In bytes: the inputs of a trial, and how much its constants may have grown for a further one.
 _LARGEST_INPUTS, _LARGEST_GROWTH = 2**32, 2**20
 
@@ -61,6 +61,9 @@ class Trials:
             if isinstance(name, str)
         }
         self.names, self.example = tuple(examples), tuple(examples.values())
+        # A custom operator needs more trials that fit in one tile.
+        has_operators = len(function.with_callees()) > 1
+        self._small_lengths = (*_SMALL_LENGTHS, *((4, 5) if has_operators else ()))
         self.errors: dict[Point, Exception] = {}
         self._built: dict[Point, Trial | None] = {}
 
@@ -107,7 +110,7 @@ class Trials:
         sizes += [2 * size, size - 2, size - 3, size - 2 * step, 3 * size]
         found: list[Trial] = []
         for each in dict.fromkeys(sizes):
-            is_wanted = len(found) < 5 and each > max(SMALL_LENGTHS) and each != size
+            is_wanted = len(found) < 5 and each > max(_SMALL_LENGTHS) and each != size
             if is_wanted and (trial := self.at(_moved(centre, axis, each))):
                 found.append(trial)
         return found
@@ -118,7 +121,7 @@ class Trials:
         points = [
             tuple(size + way * (at + 1) * step for at, (size, step) in pairs) for way in (1, -1)
         ]
-        wanted = [point for point in points if len(point) > 1 and min(point) > max(SMALL_LENGTHS)]
+        wanted = [point for point in points if len(point) > 1 and min(point) > max(_SMALL_LENGTHS)]
         return [trial for point in wanted if (trial := self.at(point))]
 
     def far(self, centre: Trial, axis: int) -> Iterator[Trial]:
@@ -141,7 +144,7 @@ class Trials:
         """The example, and each length at 1, 2 and 3 while the others are modest."""
         modest = tuple(max(size, 4 + at) for at, size in enumerate(self.example))
         base = modest if len(modest) == 1 or self.at(modest) else self.example
-        points = [_moved(base, at, size) for at in range(len(base)) for size in SMALL_LENGTHS]
+        points = [_moved(base, at, size) for at in range(len(base)) for size in self._small_lengths]
         points += [self.example, (1,) * len(base)]
         return [trial for point in dict.fromkeys(points) if (trial := self.at(point))]
 
