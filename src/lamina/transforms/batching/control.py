@@ -97,7 +97,8 @@ def _batched_function(callee: Function, size: int, flags: Flags) -> tuple[Functi
         return _widened(results, size, found, out)
 
     body = _region(callee.body, size, flags, out)
-    return dataclasses.replace(callee, name=name, body=body, with_rule=with_rule), out
+    mapped = dataclasses.replace(callee, name=name, body=body, with_rule=with_rule, definition=None)
+    return mapped, out
 
 
 def _call(size: int, flags: Flags, operands: list[Raw], *, callee: Function) -> _Results:

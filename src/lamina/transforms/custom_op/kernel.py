@@ -54,7 +54,7 @@ def bind_kernel(call: Call) -> list[Raw]:
             if not lessons.learn(error):
                 raise
     operands = [*map(read, call.tensors), *(each.outer for each in kernel.trace.captures)]
-    callee = Function(call.name, body, operator=call.name)
+    callee = Function(call.name, body, operator=call.name, definition=call.kernel)
     return bind_all(primitives.call, *operands, callee=callee)
 
 

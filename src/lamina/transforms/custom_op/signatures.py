@@ -101,7 +101,7 @@ class Call:
         kwargs: Mapping[str, Any],
         local_bytes: int,
     ) -> None:
-        self._kernel, self.name, self.local_bytes = kernel, name_of(kernel), local_bytes
+        self.kernel, self.name, self.local_bytes = kernel, name_of(kernel), local_bytes
         code = getattr(kernel, "__code__", None)
         self.definition = Location(code.co_filename, code.co_firstlineno) if code else None
         self._args = [_prepared(each) for each in args]
@@ -134,7 +134,7 @@ class Call:
 
     def _mismatch(self) -> ArgumentError:
         return ArgumentError(
-            f"{self.name}{inspect.signature(self._kernel)} cannot take {len(self._args)} "
+            f"{self.name}{inspect.signature(self.kernel)} cannot take {len(self._args)} "
             f"arguments, the keywords {list(self._kwargs)} and {len(self.types)} outputs",
             "give the kernel a parameter for each input, then one for each output",
         )
@@ -143,7 +143,7 @@ class Call:
         """Do `call(kernel, args, kwargs)`, with `inputs` in place of `tensors`."""
         values = {**self._given, **dict(zip(self.input_names, inputs, strict=True))}
         values |= zip(self.output_names, outputs, strict=True)
-        signature = inspect.signature(self._kernel)
+        signature = inspect.signature(self.kernel)
         order = [name for name, each in signature.parameters.items() if each.kind in _BY_POSITION]
         args = []
         for name in dict.fromkeys(order + self._slots):
@@ -154,7 +154,7 @@ class Call:
             signature.bind(*args, **values)
         except TypeError:
             raise self._mismatch() from None
-        if call(self._kernel, args, values) is not None:
+        if call(self.kernel, args, values) is not None:
             raise DTypeError(
                 f"the kernel {self.name} returns a value",
                 f"assign its result to {self.output_names[0]}[...], and return nothing",
