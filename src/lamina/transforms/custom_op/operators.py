@@ -45,7 +45,7 @@ class Operator:
 
     def __init__(self, function: _Function, forward: _Function, bprop: _Function | None) -> None:
         functools.update_wrapper(self, function, updated=())
-        del vars(self)["__wrapped__"]  # Its parameters are not those of a call.
+        self.__signature__ = inspect.signature(forward)
         self.function, self._forward = function, forward
         self._ruled: _Function = forward
         if bprop is not None:
@@ -67,8 +67,9 @@ class Operator:
             """The user's may leave out the attributes, and their gradients."""
             *inputs, out, dout = values
             data = [each for each, given in zip(inputs, args, strict=True) if is_data(given)]
-            forms = [(*inputs, out, dout), (*data, out, dout), inputs, data]
-            found = fitting(bprop, forms, {**kwargs, "out": out, "dout": dout})
+            forms = [(*inputs, out, dout), (*data, out, dout)]
+            by_name = {**kwargs, "out": out, "dout": dout}
+            found = fitting(bprop, forms, kwargs) or fitting(bprop, [inputs, data], by_name)
             gradients = call_traceable(bprop, *(found or (forms[0], {})))
             listed = gradients if isinstance(gradients, tuple | list) else [gradients]
             if len(listed) != len(data):
@@ -208,7 +209,7 @@ def custom_op(
         return Operator(kernel, _opaque_function(kernel, out), bprop)
     operator = Operator(kernel, _kernel_function(kernel, out, debug, local_bytes), bprop)
     if signature := without_output(kernel):  # It names the inputs of an exported file.
-        vars(operator)["__signature__"] = signature
+        operator.__signature__ = signature
     return operator
 
 

@@ -84,7 +84,7 @@ class Tiles:
         return math.prod(map(int, self.counts()))
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed([*self.in_order()])
+        yield from reversed([*self.in_order()])
 
     def __iter__(self) -> Iterator[Any]:
         kernel, caller = running_kernel.get(), sys._getframe(1)

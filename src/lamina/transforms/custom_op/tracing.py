@@ -210,7 +210,11 @@ def _op_outline(op: Op) -> Hashable:
     arrays = [x.op.attrs["value"] for x in op.operands if x.op and "value" in x.op.attrs]
     attrs = [value for value in op.attrs.values() if isinstance(value, tuple | int | np.dtype)]
     inner = tuple(_op_outline(each) for region in op.regions for each in region.ops)
-    return op.primitive, inner or tuple(attrs), tuple(array.tobytes() for array in arrays)
+    return (
+        op.primitive,
+        inner if op.regions else tuple(attrs),
+        tuple(array.tobytes() for array in arrays),
+    )
 
 
 def _python_state() -> list[Any]:
