@@ -66,6 +66,11 @@ class PrimitiveWithCheck(Primitive):
     """A subclass checks its inputs in the methods `check_shape` and `check_dtype`."""
 
 
+def attribute_of(primitive: Primitive, name: str, default: Any = None) -> Any:
+    """Read in this package, an attribute is guarded by `jit`."""
+    return getattr(primitive, name, default)
+
+
 def prim_attr_register(init: Callable[..., None]) -> Callable[..., None]:
     """Decorates a Primitive's `__init__`: its arguments become attributes, and its class's name."""
     signature = inspect.signature(init)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lamina import primitives
+from lamina.compat.classes.primitive import attribute_of
 from lamina.compat.custom import layouts
 from lamina.core.dispatch import bind_all, state, tracing
 from lamina.core.promotion import as_dtype, to_raw
@@ -65,7 +66,7 @@ class TikOperator:
         values = []
         for at, attribute in enumerate(self._info.get("attr", ())):
             default = parameters[at].default if at < len(parameters) else inspect.Parameter.empty
-            values.append(getattr(primitive, attribute["name"], default))
+            values.append(attribute_of(primitive, attribute["name"], default))
             if values[-1] is inspect.Parameter.empty:
                 raise ArgumentError(f"{self._name} has no attribute {attribute['name']!r}")
         return values
@@ -157,8 +158,8 @@ class TikOperator:
         if [(x.size, x.type) for x in ports] != [(x.size, x.dtype) for x in types]:
             declared = [f"{x.name}: {x.dtype} {x.shape}" for x in ports]
             raise ShapeError(
-                f"the {kind} of {self._name} are {[*map(str, types)]}, but its kernel has {declared}",
-                "declare the kernel's tensors from the shapes and dtypes that its function is given",
+                f"{self._name} has the {kind} {[*map(str, types)]}, but BuildCCE got {declared}",
+                "declare those tensors with the shapes and dtypes that the function is given",
                 program.location,
             )
 

@@ -29,7 +29,11 @@ _FORMATS = {
     "FracNZ": "FRACTAL_NZ",
     **{name: name for name in ["NCHW", "NHWC", "HWCN", "NDHWC", "NCDHW", "NDC1HWC0", "C1HWNCoC0"]},
 }
-_HINTS = ["async_flag", "binfile_name", "compute_cost", "dynamic_compile_static", "dynamic_rank_support", "dynamic_shape", "fusion_type", "is_dynamic_format", "kernel_name", "need_check_supported", "op_pattern", "partial_flag", "reshape_type", "target"]
+_HINTS = """
+    async_flag binfile_name compute_cost dynamic_compile_static dynamic_rank_support dynamic_shape
+    fusion_type is_dynamic_format kernel_name need_check_supported op_pattern partial_flag
+    reshape_type target
+"""
 
 DataType = type(
     "DataType",
@@ -49,7 +53,7 @@ class TBERegOp:
         self._info |= {key: [] for key in ("inputs", "outputs", "attr", "dtype_format")}
 
     def __getattr__(self, name: str) -> _Function:
-        if name not in _HINTS:
+        if name not in _HINTS.split():
             raise AttributeError(f"{type(self).__name__} has no method {name!r}")
         return partial(self._set, name)
 

@@ -9,11 +9,11 @@ from lamina.compat.tik.chips import Selection
 from lamina.compat.tik.faults import KernelError
 
 VERSION_MINI, VERSION_CLOUD, SHAPE_SIZE_LIMIT = "1.1", "1.60", 2**31 - 1
+_ATTRIBUTES = ("INT", "FLOAT", "STR", "BOOL", "TYPE", "LIST_INT", "LIST_FLOAT", "LIST_BOOL")
 _KINDS = ["KERNEL_NAME"] + [
     f"{need}_{kind}"
     for need in ("REQUIRED", "OPTION", "DYNAMIC")
-    for kind in ["INPUT", "OUTPUT"]
-    + [f"ATTR_{each}" for each in ["INT", "FLOAT", "STR", "BOOL", "TYPE", "LIST_INT", "LIST_FLOAT", "LIST_BOOL"]]
+    for kind in ("INPUT", "OUTPUT", *(f"ATTR_{each}" for each in _ATTRIBUTES))
 ]
 
 __all__ = [
@@ -31,6 +31,7 @@ __all__ = [
     "check_shape_size",
     "check_tensor_shape_size",
     "get_product_version",
+    "register_operator",
 ]
 __all__ += _KINDS
 
@@ -52,7 +53,7 @@ def check_op_params(*kinds: Any, **named: Any) -> Callable[[Any], Any]:
     return lambda function: function
 
 
-check_input_type = check_op_params
+check_input_type = register_operator = check_op_params
 
 
 def check_kernel_name(kernel_name: str) -> None:

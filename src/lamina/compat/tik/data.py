@@ -104,6 +104,8 @@ def as_data(value: Any, dtype: DType = dtypes.INT64) -> Data:
         return value
     if isinstance(value, np.ndarray):
         return Data(value)
+    if type(value) is int and 0 <= value < 128:
+        return Data(np.array(value, dtype))
     if isinstance(value, int) and dtype in dtypes.INTEGERS:
         return Data(np.array(value % 2**64, dtypes.UINT64).astype(dtype))
     return Data(np.array(value, np.float64)).to(dtype)
@@ -120,10 +122,12 @@ def _worst(taints: Sequence[Raw | None], shape: Shape) -> Raw | None:
 
 
 def compute(primitive: Primitive, *values: Any, **attrs: Any) -> Data:
-    """An elementwise or running primitive, of Data, arrays and Python numbers."""
+    """An elementwise or running primitive, of one or two Data, arrays or Python numbers."""
     operands = _together(values)
     raw = apply(primitive, *[each.raw for each in operands], **attrs)
     taints = [each.taint for each in operands]
+    if taints[0] is None is taints[-1]:
+        return Data(raw)
     if primitive.family is Family.REDUCTION and taints[0] is not None:
         taints = [apply(p.reduce_max, taints[0], axes=(attrs["axis"],), keepdims=False)]
     return Data(raw, _worst(taints, raw.shape))

@@ -18,7 +18,8 @@ from lamina.compat.tik.tensors import Tensor
 from lamina.ir import Array
 from lamina.source import Location
 
-_SHORT_FORMS = {name[0]: name for name in ["break", "continue", "help", "list", "next", "print", "quit", "where"]}
+_COMMANDS = "break continue help list next print quit where"
+_SHORT_FORMS = {name[0]: name for name in _COMMANDS.split()}
 _HELP = """\
 b(reak) [[FILE:]LINE]   set a breakpoint, or list them
 clear [N], disable N, enable N
@@ -158,7 +159,8 @@ class _Session:
 
     def _table(self) -> str:
         rows = [
-            f"{number} {'enabled' if x.is_enabled else 'disabled'} {x.location.file}:{x.location.line}"
+            f"{number} {'enabled' if x.is_enabled else 'disabled'} "
+            f"{x.location.file}:{x.location.line}"
             for number, x in self._breakpoints.items()
         ]
         return "\n".join(rows) or "there are no breakpoints"

@@ -13,6 +13,7 @@ from lamina.ir import DType, dtypes
 
 Term: TypeAlias = Any
 """A Python number or an Expr."""
+_DEEPEST, _MOST_NODES = 200, 10_000
 
 
 def _truncating_quotient(a: Any, b: Any) -> Any:
@@ -21,7 +22,7 @@ def _truncating_quotient(a: Any, b: Any) -> Any:
     return abs(a) // abs(b) * (1 if (a < 0) == (b < 0) else -1)
 
 
-_ON_NUMBERS: dict[str, Callable[..., Any]] = {
+ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "subtract": operator.sub,
     "multiply": operator.mul,
@@ -95,6 +96,14 @@ class Expr(Arithmetic):
             *(each.leaves for each in operands if isinstance(each, Expr))
         )
         """The counters and buffers that it needs."""
+        parts = [getattr(each, "offset", each) for each in operands]
+        self.depth: int = 1 + max((getattr(each, "depth", 0) for each in parts), default=0)
+        self.nodes: int = 1 + sum(getattr(each, "nodes", 0) for each in parts)
+        if self.depth > _DEEPEST or self.nodes > _MOST_NODES:
+            raise KernelError(
+                f"an expression is more than {_DEEPEST} operations deep, or has over {_MOST_NODES}",
+                "keep a partial result in a Scalar, with set_as",
+            )
 
     @property
     def dtype(self) -> str:
@@ -166,7 +175,7 @@ def combine(name: str, *values: Any) -> Term:
     if name in ("divide", "floor_divide", "remainder") and type(last) is int and last == 0:
         raise KernelError("this divides by zero")
     if not any(isinstance(each, Expr) for each in operands):
-        return _ON_NUMBERS[name](*operands)
+        return ON_NUMBERS[name](*operands)
     if type(last) is int and _RIGHT_IDENTITIES.get(name) == last:
         return first
     if type(first) is int and name in ("add", "multiply") and _RIGHT_IDENTITIES[name] == first:

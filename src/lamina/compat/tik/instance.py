@@ -125,7 +125,7 @@ class Tik:
         dtype: str = "int32",
         for_type: str = "serial",
     ) -> Iterator[Expr]:
-        """A loop. With `block_num`, each trip has a core; with `thread_num`, buffers are doubled."""
+        """A loop. `block_num` gives each trip a core, and `thread_num` multiplies its buffers."""
         step = self._kernel.begin("for_range")
         start, stop = (step.term(tensors.whole_number(x, "a loop's bound")) for x in (begint, endt))
         copies = step.fixed("thread_num", thread_num, 1, _MOST_BLOCKS)

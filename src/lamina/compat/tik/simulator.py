@@ -2,19 +2,25 @@
 
 import warnings
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from lamina.compat.tik.data import Data, as_data
+from lamina.compat.tik.expressions import ON_NUMBERS, Term
 from lamina.compat.tik.faults import KernelError, KernelWarning
 from lamina.compat.tik.machine import DATA, SHADOW, WRITER, Body, Cell, Machine
 from lamina.compat.tik.program import Branch, Program, Step
 from lamina.compat.tik.tensors import Buffer, Tensor
-from lamina.ir import Array
+from lamina.ir import Array, DType, dtypes
 from lamina.source import Location
 
 _WRITE_IT = "write it first, with data_move or vec_dup, or keep it out with a mask"
+
+
+class _UnusualError(Exception):
+    """A term needs more than Python's integers: it wraps around, or a check may fail."""
 
 
 class Simulator(Machine):
@@ -44,6 +50,34 @@ class Simulator(Machine):
         if self._observe:
             self._observe(step)
         super().enter(step)
+
+    def number(self, term: Term, dtype: DType = dtypes.INT64) -> Data:
+        """Addresses are most of the work, and Python's integers are 20 times quicker than Data."""
+        if type(term) is not float and (dtype is dtypes.INT64 or dtype is dtypes.BOOL):
+            with suppress(_UnusualError, ArithmeticError, ValueError):
+                return Data(np.array(self._integer(term), dtype))
+        return super().number(term, dtype)
+
+    def _integer(self, term: Term) -> int:
+        if type(term) is int or type(term) is bool:
+            return term
+        if type(term) is float or term.type.kind not in "biu":
+            raise _UnusualError
+        if term.operation == "counter":
+            return int(self.counters[term].raw)  # type: ignore[arg-type]
+        if term.operation == "load":
+            (tensor,) = term.operands
+            buffer, at = tensor.buffer, self._integer(tensor.offset)
+            shadow = self.state.get((buffer, SHADOW), ())
+            if buffer.views or not 0 <= at < len(shadow) or shadow[at] != 1:
+                raise _UnusualError
+            return int(self.state[buffer, DATA][at])
+        if term.operation in ("convert", "left_shift", "bit_length"):
+            raise _UnusualError
+        result: int = ON_NUMBERS[term.operation](*map(self._integer, term.operands))
+        if abs(result) >> 63:
+            raise _UnusualError
+        return result
 
     def filled(self, size: int, value: Array) -> Array:
         # Zeros take no memory until they are written, which tensors of a largest size need.

@@ -40,7 +40,7 @@ def _needs(body: Region, results: Sequence[Value]) -> set[Value]:
 
 
 def independent_writes(body: Region, trips: int) -> dict[int, list[Op]]:
-    """By position, the buffers that are only written, and with nothing that an earlier trip made."""
+    """By position, the buffers that are only written, with nothing that an earlier trip made."""
     carried = range(1, len(body.results))
     changing = {body.arguments[at] for at in carried}
     writes = {}

@@ -138,7 +138,7 @@ def _mmad(
 def _pixels(
     machine: Machine, image: Tensor, place: tuple[Any, Any, Any], size: tuple[Any, Any], fill: Term
 ) -> Data:
-    """The blocks at a plane, a row and a column of a (C1, H, W, C0) image, along a new last axis."""
+    """The blocks at a plane, row and column of a (C1, H, W, C0) image, along a new last axis."""
     (plane, row, column), (height, width) = place, size
     inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
     start = where(inside, ((plane * height + row) * width + column) * image.per_block, 0)
@@ -240,6 +240,25 @@ def _fixpipe(
     copy_bursts(step, dst, src, Bursts(count, length, dst_pitch, src_pitch), finish)
 
 
+def _broadcast_ub_to_l0c(
+    step: Step, dst: Any, src: Any, nburst: Any, burst_len: Any, src_gap: Any, dst_gap: Any
+) -> None:
+    """Each 16 elements become every row of a tile."""
+    step.tensor("dst", dst, scopes=[L0C])
+    convert = leaving_cube(step, dst, step.tensor("src", src), None)
+    count, tiles = step.fixed("nburst", nburst, 1, 255), step.fixed("burst_len", burst_len, 1, 255)
+    bursts, within = np.arange(count)[:, None], np.arange(tiles * FRACTAL)
+    source = bursts * (tiles * 16 + step.fixed("src_gap", src_gap, 0, 255) * src.per_block)
+    source = source + within // FRACTAL * 16 + within % 16
+    target = bursts * (tiles + step.fixed("dst_gap", dst_gap, 0, 255)) * FRACTAL + within
+    for tensor, places in ((src, source), (dst, target)):
+        step.aligned(tensor)
+        step.reaches(tensor, int(places.max()) + 1)
+    step.does(
+        lambda machine: machine.write(dst, target, convert(machine, machine.read(src, source)))
+    )
+
+
 def _load2dv2(
     step: Step,
     dst: Any,
@@ -261,6 +280,7 @@ def _load2dv2(
         tile,
         (step.count("dst_gap", dst_gap, 0, 65535) + 1) * tile,
         step.count("src_stride", src_stride, 0, 65535) * tile,
+        may_repeat=True,
     )
     first = src.advanced(step.count("index", start_index, 0, 65535) * tile)
     copy_bursts(step, dst, first, bursts, *[transposed_tiles] * bool(if_transpose))
@@ -340,6 +360,7 @@ def _load3dv1(
 
 
 INSTRUCTIONS: dict[str, Callable[..., None]] = {
+    "broadcast_ub_to_l0c": _broadcast_ub_to_l0c,
     "conv2d": _conv2d,
     "fixpipe": _fixpipe,
     "load2dv1": _load2dv1,

@@ -19,6 +19,7 @@ from lamina.ir import dtypes
 
 FRACTAL = 256
 """The elements of a 16 x 16 tile."""
+_MOST_BURSTS = 4095
 _DESTINATIONS = {GM: (UB, L1), UB: (GM, UB, L1, L0C), L1: (UB, GM), L0C: (UB,)}
 _HALVES = frozenset({dtypes.FLOAT16, dtypes.BFLOAT16, dtypes.INT16, dtypes.UINT16})
 _BYTES = frozenset({dtypes.INT8, dtypes.UINT8})
@@ -31,6 +32,8 @@ class Bursts(NamedTuple):
     length: Term
     dst_pitch: Term
     src_pitch: Term
+    may_repeat: bool = False
+    """Whether a pitch can be 0. The length is then a Python integer."""
 
 
 def copy_bursts(
@@ -47,7 +50,12 @@ def copy_bursts(
         step.reaches(tensor, (bursts.count - 1) * pitch + bursts.length, moves, slack)
         if tensor.scope != GM:
             step.aligned(tensor, moves)
-    most = min(ceiling(each.capacity, each.per_block) * each.per_block for each in (dst, src))
+    apart = [
+        ceiling(tensor.capacity, tensor.per_block) * tensor.per_block
+        for tensor, pitch in ((dst, bursts.dst_pitch), (src, bursts.src_pitch))
+        if not bursts.may_repeat or (pitch > 0) is True
+    ]
+    most = min(apart) if apart else _MOST_BURSTS * bursts.length
 
     @step.does
     def _(machine: Machine) -> None:
@@ -93,7 +101,10 @@ def _tensor_mov(
     step.tensor("dst", dst, scopes=_DESTINATIONS[src.scope])
     step.choice("block_mode", block_mode, ["", "m", "v"])
     step.choice("sid_store_mode", sid_store_mode, [0])
-    count, length = step.count("nburst", nburst, 1, 4095), step.count("burst", burst_len, 1, 65535)
+    count, length = (
+        step.count("nburst", nburst, 1, _MOST_BURSTS),
+        step.count("burst", burst_len, 1, 65535),
+    )
     dst_gap = step.count("dst_stride", dst_stride, 0, 65535)
     src_gap = step.count("src_stride", src_stride, 0, 65535)
     if L0C not in (dst.scope, src.scope):
@@ -165,7 +176,10 @@ def _data_move_pad(
         for x, gap in zip((dst, src), gaps, strict=True)
     )
     copy_bursts(
-        step, dst, src, Bursts(step.count("nburst", nburst, 1, 4095), size // width, *pitches)
+        step,
+        dst,
+        src,
+        Bursts(step.count("nburst", nburst, 1, _MOST_BURSTS), size // width, *pitches),
     )
 
 
@@ -175,10 +189,12 @@ def _vec_trans(
     """Transposes 16 x 16 tiles. The strides count tiles."""
     step.tensor("dst", dst, _HALVES)
     step.tensor("src", src, [dst.type])
-    count = step.count("repeat_times", repeat_times, 1, 4095)
-    dst_pitch = step.count("dst_rep_stride", dst_rep_stride, 0, 4095) * FRACTAL
-    src_pitch = step.count("src_rep_stride", src_rep_stride, 0, 4095) * FRACTAL
-    copy_bursts(step, dst, src, Bursts(count, FRACTAL, dst_pitch, src_pitch), transposed_tiles)
+    count = step.count("repeat_times", repeat_times, 1, _MOST_BURSTS)
+    dst_pitch = step.count("dst_rep_stride", dst_rep_stride, 0, _MOST_BURSTS) * FRACTAL
+    src_pitch = step.count("src_rep_stride", src_rep_stride, 0, _MOST_BURSTS) * FRACTAL
+    copy_bursts(
+        step, dst, src, Bursts(count, FRACTAL, dst_pitch, src_pitch, True), transposed_tiles
+    )
 
 
 def transposed_tiles(machine: Machine, tiles: Data) -> Data:

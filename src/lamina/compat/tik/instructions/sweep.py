@@ -82,6 +82,7 @@ class Sweep:
         self._total: Term | None = None
         """In counter mode, the number of elements in all repeats."""
         self._most = most_repeats
+        self._widest_stride = 255 if most_repeats == MOST_REPEATS else 65535
         if step.choice("mask_mode", mask_mode, ["normal", "counter"]) == "counter":
             self._total = step.count("mask", mask, 1, 2**32 - 1)
             self.repeats, self._most = ceiling(self._total, self.lanes), 4096
@@ -120,7 +121,7 @@ class Sweep:
         step = self.step
         tensor = step.tensor(name, value, types)
         block = step.count(f"{name}_blk_stride", block_stride, 0, 65535)
-        repeat = step.count(f"{name}_rep_stride", repeat_stride, 0, max(self._most, MOST_REPEATS))
+        repeat = step.count(f"{name}_rep_stride", repeat_stride, 0, self._widest_stride)
         step.aligned(tensor, self.runs)
         reach = self.reach
         if self._total is not None:
