@@ -59,7 +59,7 @@ def copy_bursts(
 
     @step.does
     def _(machine: Machine) -> None:
-        count, length, dst_pitch, src_pitch = map(machine.number, bursts)
+        count, length, dst_pitch, src_pitch = map(machine.number, bursts[:4])
         machine.require_written(count * length, "the length")
         if length.known is not None:
             rows, exists = repeats_of(count, most // max(int(length.known), 1))
