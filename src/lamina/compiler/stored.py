@@ -47,8 +47,9 @@ def compile_cached(graph: Function, target: Target) -> Compiled:
     image = _read(key, encoder.tables)
     if image is not None:
         return Compiled(partial(_run_passes, graph, target), target.load(image))
-    stages = _run_passes(graph, target)
-    image = target.generate(stages["planned"])
+    with target.preparing(graph):
+        stages = _run_passes(graph, target)
+        image = target.generate(stages["planned"])
     with suppress(NotEncodableError):
         _write(key, image, encoder)
     return Compiled(lambda: stages, target.load(image))

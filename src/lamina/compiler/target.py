@@ -1,6 +1,7 @@
 """What the passes need from a target, and what a target hands back."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
@@ -99,6 +100,9 @@ class StoringTarget(Protocol):
 
     def identity(self) -> str:
         """All that its code depends on, apart from Lamina's source and settings."""
+
+    def preparing(self, graph: Function) -> AbstractContextManager[None]:
+        """While the graph is compiled, put into the disk cache what else it will need."""
 
     def generate(self, planned: Function) -> Image:
         """The first half."""

@@ -3,6 +3,8 @@
 The code generator is imported where it is used, since a program from the cache needs none of it.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cached_property
 
 from lamina import primitives, settings
@@ -10,7 +12,7 @@ from lamina.compiler.target import Executable, Hardware, Image, TakeTimings
 from lamina.ir import Family, Function, Op, dtypes
 from lamina.targets.cpu.executable import CpuExecutable
 from lamina.targets.cpu.machine import Machine
-from lamina.targets.cpu.runtime import backend
+from lamina.targets.cpu.runtime import backend, launcher, memory, pool
 
 
 class CpuTarget:
@@ -54,6 +56,18 @@ class CpuTarget:
 
     def identity(self) -> str:
         return f"{self.machine}{backend.identity(self.machine)}"
+
+    @contextmanager
+    def preparing(self, graph: Function) -> Iterator[None]:
+        """With an empty cache, the runtime takes longer to compile than most programs."""
+        from lamina.targets.cpu.runtime.parts import PartCompiler
+
+        values = (value for op in graph.body.ops for value in (*op.operands, *op.results))
+        is_large = any(value.type.nbytes >= memory.POOLED_FROM_BYTES for value in values)
+        with PartCompiler(backend.runtime_machine()) as compiler:
+            for module in (pool, memory, launcher) if is_large else (launcher,):
+                compiler.add_module(module.text())
+            yield
 
     def generate(self, planned: Function) -> Image:
         from lamina.targets.cpu.generation import generate

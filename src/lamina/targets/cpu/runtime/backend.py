@@ -20,7 +20,7 @@ _PASSES = ("always_inliner", "sroa", "instruction_combine", "simplify_cfg")
 _BACK_END_LEVEL = 2
 _ANCHOR = "lamina.anchor"
 _LIBRARY_NAME = "lamina"
-_runtime_libraries: dict[tuple[str, ...], "Library"] = {}
+_runtime_libraries: dict[str, "Library"] = {}
 
 # A fork waits for this lock, so that no child inherits LLVM in the middle of a call.
 _llvm_lock = threading.RLock()
@@ -112,9 +112,14 @@ def identity(machine: Machine) -> str:
     return repr((machine.triple, machine.cpu, machine.features, options))
 
 
+def object_key(llvm_text: str, machine: Machine, is_anchored: bool = True) -> str:
+    """Where the disk cache has its code."""
+    return disk_cache.key_for(llvm_text, identity(machine), str(is_anchored))
+
+
 def link(llvm_text: str, machine: Machine, imports: Mapping[str, int]) -> Library:
     """Load `llvm_text` through the disk cache. It may call `imports` and what the process has."""
-    key = disk_cache.key_for(llvm_text, identity(machine))
+    key = object_key(llvm_text, machine)
     objects = [disk_cache.fetch(key, lambda: compile_object(llvm_text, machine))]
     return link_objects(objects, machine, imports, lambda: llvm_text)
 
@@ -150,20 +155,28 @@ def link_objects(
             raise RuntimeError(f"compiled code needs an undefined symbol: {missing}") from None
 
 
-def link_runtime(
-    *file_names: str, appendix: str = "", setup: Callable[[Library], None] = lambda _: None
-) -> Library:
-    """This package's .ll files and `appendix` as one library, loaded and set up once a process."""
+@cache
+def runtime_text(*file_names: str, appendix: str = "") -> str:
+    """This package's .ll files and `appendix`, as one module."""
+    folder = Path(__file__).parent
+    return "".join(folder.joinpath(name).read_text("utf-8") for name in file_names) + appendix
+
+
+def runtime_machine() -> Machine:
+    """What the runtime is compiled for, whatever LAMINA_CPU_ISA says."""
+    return machine_for(runnable_isas()[0])
+
+
+def link_runtime(text: str, setup: Callable[[Library], None] = lambda _: None) -> Library:
+    """A module of the runtime, loaded and set up once a process."""
     with _llvm_lock:
-        if file_names not in _runtime_libraries:
-            folder = Path(__file__).parent
-            text = "".join(folder.joinpath(name).read_text("utf-8") for name in file_names)
-            library = link(text + appendix, machine_for(runnable_isas()[0]), {})
+        if text not in _runtime_libraries:
+            library = link(text, runtime_machine(), {})
             # Native threads and arrays use this code even after Python has cleared its modules.
             ctypes.pythonapi.Py_IncRef(ctypes.py_object(library))
             setup(library)
-            _runtime_libraries[file_names] = library
-        return _runtime_libraries[file_names]
+            _runtime_libraries[text] = library
+        return _runtime_libraries[text]
 
 
 @cache

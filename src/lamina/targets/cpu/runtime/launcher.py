@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lamina.ir.dtypes import DType
-from lamina.targets.cpu.runtime.backend import link_runtime
+from lamina.targets.cpu.runtime.backend import link_runtime, runtime_text
 
 MISMATCH = -2
 """Nothing ran: the count is wrong, or an argument's type, shape, dtype or layout."""
@@ -31,6 +31,11 @@ class ArraySpec(NamedTuple):
     shape: tuple[int, ...]
     dtype: DType
     written: bool
+
+
+def text() -> str:
+    """The launcher's LLVM module."""
+    return runtime_text("launcher.ll")
 
 
 def make_launcher(
@@ -61,6 +66,6 @@ def make_launcher(
         words += [id(dtype), dtype.num, twin.num, flags, math.prod(spec.shape) * dtype.itemsize]
         words += [spec.written, len(spec.shape), *spec.shape]
     owned = (np.array(words, np.uint64), fixed_words, dtypes, keep_alive)
-    method = link_runtime("launcher.ll").address("lamina_launch_method")
+    method = link_runtime(text()).address("lamina_launch_method")
     launcher: Callable[..., int] = _new_builtin(method, owned, None)
     return launcher

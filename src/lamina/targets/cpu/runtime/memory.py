@@ -15,7 +15,7 @@ from functools import cache, partial
 import numpy as np
 
 from lamina.ir.dtypes import UINT8, Array, DType
-from lamina.targets.cpu.runtime.backend import Library, link_runtime
+from lamina.targets.cpu.runtime.backend import Library, link_runtime, runtime_text
 
 POOLED_FROM_BYTES = 32 * 2**10
 IDLE_LIMIT_BYTES = min(2**30, os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 8)
@@ -73,11 +73,16 @@ def _pooling_context() -> contextvars.Context:
 
 
 def _library() -> Library:
+    return link_runtime(text(), _start)
+
+
+def text() -> str:
+    """The LLVM module of the pool of memory."""
     constants = f"""
 @PAGE_BYTES = internal constant i64 {mmap.PAGESIZE}
 @MADV_HUGEPAGE = internal constant i32 {getattr(mmap, "MADV_HUGEPAGE", mmap.MADV_NORMAL)}
 """
-    return link_runtime("memory.ll", appendix=constants, setup=_start)
+    return runtime_text("memory.ll", appendix=constants)
 
 
 def _start(pool: Library) -> None:

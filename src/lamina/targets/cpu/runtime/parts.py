@@ -37,15 +37,22 @@ class PartCompiler:
 
     def add(self, llvm_text: str, is_last: bool) -> None:
         """Take a part's code from the disk cache, or set about compiling it."""
-        key = cache.key_for("part", llvm_text, backend.identity(self._machine), str(is_last))
+        self._add(llvm_text, is_anchored=is_last, wants_help=not is_last)
+
+    def add_module(self, llvm_text: str) -> None:
+        """The same for a whole module, which `backend.link` then finds in the disk cache."""
+        self._add(llvm_text, is_anchored=True, wants_help=True)
+
+    def _add(self, llvm_text: str, is_anchored: bool, wants_help: bool) -> None:
+        key = backend.object_key(llvm_text, self._machine, is_anchored)
         self.objects.append(cache.get(key) or b"")
         if self.objects[-1]:
             return
         # Parsing takes many short calls, and after each a helper would have to wait for the GIL.
-        parsed = backend.Parsed(llvm_text, self._machine, is_anchored=is_last)
+        parsed = backend.Parsed(llvm_text, self._machine, is_anchored)
         self._waiting.put((len(self.objects) - 1, key, parsed))
         desk = len(self._helpers) + 1
-        if not is_last and desk < min(pool.thread_count(), len(_DESKS)):
+        if wants_help and desk < min(pool.thread_count(), len(_DESKS)):
             helper = threading.Thread(target=self._work, args=[desk], name="lamina-compiler")
             with suppress(RuntimeError):  # No thread can start, so the caller does the work.
                 helper.start()

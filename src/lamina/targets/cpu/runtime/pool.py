@@ -11,7 +11,7 @@ from pathlib import Path
 
 from lamina import settings
 from lamina.targets.cpu.machine import runnable_isas
-from lamina.targets.cpu.runtime.backend import Library, link_runtime
+from lamina.targets.cpu.runtime.backend import Library, link_runtime, runtime_text
 
 SYMBOLS = ("lamina_parallel", "lamina_next_tile", "lamina_interrupted")
 """What generated code may call."""
@@ -38,9 +38,13 @@ def ensure_workers() -> None:
 
 def library() -> Library:
     """The pool's code, loaded once."""
+    return link_runtime(text(), _prepare_for_fork)
+
+
+def text() -> str:
+    """The pool's LLVM module."""
     placement = "placement_linux.ll" if sys.platform == "linux" else "placement_other.ll"
-    files = ("pool.ll", "workers.ll", placement)
-    return link_runtime(*files, appendix=_system_text(), setup=_prepare_for_fork)
+    return runtime_text("pool.ll", "workers.ll", placement, appendix=_system_text())
 
 
 def _prepare_for_fork(pool: Library) -> None:
