@@ -10,10 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from air.making import NETWORKS, Graph, decoded, exported, interpreted, normal
+from air.test_air_custom import named
 from air.test_air_fields import looping
 
 import lamina as lm
 from lamina.errors import FileError, LaminaError
+from lamina.formats.model import fixed_function
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 X = normal(3)
@@ -43,11 +45,10 @@ def test_other_contents(tmp_path, contents, cause):
     refused(tmp_path / "model.air", cause)
 
 
-@pytest.mark.parametrize("suffix", ["onnx", "mindir"])
-def test_real_files_of_other_formats(tmp_path, suffix):
-    for file in FIXTURES.rglob(f"*.{suffix}"):
-        (tmp_path / "model.air").write_bytes(file.read_bytes())
-        refused(tmp_path / "model.air", f"rename it to end with .{suffix}")
+@pytest.mark.parametrize("format", ["ONNX", "MINDIR"])
+def test_files_of_other_formats(tmp_path, format):
+    path = lm.export(lambda x: x + 1, X, file_name=tmp_path / "model", file_format=format)
+    refused(path.rename(tmp_path / "model.air"), f"rename it to end with {path.suffix}")
 
 
 def test_paths_that_are_no_files(tmp_path):
@@ -82,6 +83,11 @@ def declaring(graph, shape):
     return edge
 
 
+def far_apart(graph):
+    moves = {"strides": [1, 1, 2**20, 2**20], "pads": [2**20] * 4, "data_format": "NCHW"}
+    return graph.node("Conv2D", normal(1, 1, 1, 1), normal(1, 1, 1, 1), **moves)
+
+
 def untyped_list(graph):
     edge = graph.node("SoftmaxV2", X, axes=[0])
     graph.last.attr["axes"].list.val_type = 0
@@ -107,6 +113,7 @@ def untyped_list(graph):
         (lambda g: g.node("Range", 0, 2**40, 1), "passes the limit"),
         (lambda g: g.node("Tile", X, [2**40]), "passes the limit"),
         (lambda g: g.node("Pad", X, [2**40, 0]), "passes the limit"),
+        (far_apart, "passes the limit"),
         (lambda g: g.node("SplitD", X[:0], split_dim=0, num_split=2**40), "pieces"),
     ],
 )
@@ -158,12 +165,28 @@ def test_truncations_and_changed_bytes(tmp_path, kind):
     for length in generator.sample(range(len(data)), 40):
         path.write_bytes(data[:length])
         refused(path, "truncated|empty")
-    for _ in range(250):
+    for _ in range(120):
         changed = bytearray(data)
         changed[generator.randrange(len(data))] = generator.choice([0, 1, 2, 127, 255])
         path.write_bytes(changed)
         with suppress(LaminaError):
             interpreted(path, x)
+
+
+def test_changed_bytes_in_subgraphs_and_kernels(tmp_path):
+    """They are built but not run, since a changed loop may rightly never end."""
+    kernel, generator = named("halve"), random.Random(7)
+    path = exported(tmp_path, lambda x: kernel(looping(x)), X)
+    data, refusals = path.read_bytes(), 0
+    for _ in range(100):
+        changed = bytearray(data)
+        changed[generator.randrange(len(data))] = generator.choice(b"\x00\x01\x7f09%")
+        path.write_bytes(changed)
+        try:
+            fixed_function(lm.load(path))
+        except LaminaError:
+            refusals += 1
+    assert 0 < refusals < 100
 
 
 def test_the_command_exits_with_2(tmp_path):

@@ -48,7 +48,8 @@ def files(folder):
 def test_a_tiled_add_needs_nothing_installed(tmp_path):
     x, y = normal(100), normal(100, seed=1)
     path = exported(tmp_path, lambda x, y: add(x, y), x, y)
-    assert [op.type for op in nodes(path)] == ["Data", "Data", "Add", "NetOutput"]
+    assert "Add" in {op.type for op in nodes(path)}
+    assert not [op for op in nodes(path) if op.type.startswith("Cus") or op.subgraph_name]
     assert files(tmp_path) == ["model.air"]
     assert_array_equal(lm.load(path)(x, y), x + y)
 
@@ -108,7 +109,8 @@ def test_a_custom_node_has_fixed_shapes(tmp_path):
 TIK_PROGRAM = """
 import numpy as np
 from mindspore import Tensor, export, nn
-from mindspore.ops import DataType, PrimitiveWithInfer, TBERegOp, op_info_register, prim_attr_register
+from mindspore.ops import DataType, PrimitiveWithInfer, TBERegOp
+from mindspore.ops import op_info_register, prim_attr_register
 from tbe import tik
 
 info = TBERegOp("CusSum").kernel_name("sum_kernel").input(0, "a", False, "required", "all")

@@ -65,6 +65,14 @@ def test_two_open_lengths_are_computed_from_the_input(tmp_path):
     assert_allclose(interpreted(path, x)[0], net.expected(x), **TOLERANCE)
 
 
+def test_an_open_batch_within_a_loop(tmp_path):
+    def function(x):
+        return ops.scan(lambda total, row: (total + row, total + row), x[:, 0] * 0, x.T)[1].T
+
+    path, x = exported(tmp_path, function, normal(2, 3), dynamic_axes={"x": [0]}), normal(7, 3)
+    assert_allclose(interpreted(path, x)[0], x.cumsum(1), rtol=1e-6)
+
+
 def test_slices_of_an_open_axis(tmp_path):
     def function(x):
         return x[1:] - x[:-1], x[-1], x * lnp.arange(x.shape[0])[:, None]

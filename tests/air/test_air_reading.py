@@ -139,6 +139,13 @@ CASES = [
         {**MOVES, "pads": [0] * 4, "data_format": "NCHW"},
         convolved(IMAGE, FILTER[:3, :, ::-1, ::-1].swapaxes(0, 1), padding=((1, 1), (2, 2))),
     ),
+    (
+        "Conv2D",
+        [IMAGE, FILTER],
+        {**MOVES, "data_format": "NCHW", "padding": "SAME"},
+        convolved(IMAGE, FILTER, padding=((0, 1), (1, 1))),
+    ),
+    ("Reshape", [X, [6, -1]], {"shape": [6, -1]}, X.reshape(6, 4)),
     ("MaxPool", [IMAGE], {**WINDOW, "padding": "SAME"}, pooled(np.nanmax)),
     ("MaxPool", [IMAGE], {**WINDOW, "padding": "VALID"}, pooled(np.max)[:, :, :2]),
     ("MaxPoolV3", [IMAGE], {**WINDOW, "ceil_mode": True}, pooled(np.nanmax)),

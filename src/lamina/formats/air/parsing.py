@@ -12,7 +12,7 @@ from lamina.formats import mlir
 from lamina.formats.air import schema
 from lamina.formats.air.graphs import Graph, Node, Source, needed_nodes
 from lamina.formats.air.operators import CONVERTERS
-from lamina.formats.air.prototypes import PROTOTYPES, port_names
+from lamina.formats.air.prototypes import PROTOTYPES, UNDECLARED, port_names
 from lamina.formats.air.tensors import TensorReader, checked_shape
 from lamina.formats.model import TENSOR_STAGES, Port
 from lamina.formats.onnx import limits
@@ -22,6 +22,8 @@ from lamina.ir import Function
 
 _CONSTANTS = ("Const", "Constant", "FileConstant")
 _MOST_NAMES_SHOWN = 5
+_LAYOUT_LISTS = {"input_layout_info", "output_layout_info"}
+"""TorchAir notes layouts in these attributes, and later copies them to the descriptors."""
 
 
 class Parser:
@@ -73,6 +75,10 @@ class Parser:
 
     def _node(self, op: Any, number: int, inputs: list[Source | None], depth: int) -> Node | None:
         layouts = [schema.layout_of(each) for each in [*op.input_desc, *op.output_desc]]
+        listed = op.attr["input_layout_info"].list
+        for slot, text in zip(listed.i, listed.s, strict=False):
+            if 0 <= slot < len(op.input_desc):
+                layouts[slot] = text.decode(errors="replace")
         for layout in sorted(set(layouts) - set(schema.LAYOUTS.values())):
             self._lacking[f"the layout {layout}"].append(op.name)
         if op.type in ("Data", "NetOutput", "NoOp"):
@@ -111,9 +117,12 @@ class Parser:
 
     def _attributes(self, op: Any, converter: Converter) -> dict[str, Any]:
         """Those that the converter takes. The others must have their defaults."""
-        declared = PROTOTYPES[op.type].attributes
+        declared = {**PROTOTYPES[op.type].attributes, **UNDECLARED.get(op.type, {})}
         # GE keeps notes of its own under names that start with an underscore.
-        for name in sorted(name for name in op.attr if name not in declared and name[:1] != "_"):
+        unknown = set(op.attr) - set(declared) - _LAYOUT_LISTS
+        if op.type == "Reshape":  # MindSpore repeats the second input.
+            unknown.discard("shape")
+        for name in sorted(name for name in unknown if not name.startswith("_")):
             self._lacking[f"{op.type} with the attribute {name}"].append(op.name)
         attributes = {}
         for name, default in declared.items():

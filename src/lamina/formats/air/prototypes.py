@@ -189,6 +189,12 @@ _add("IRFFT", "x fft_length")
 _add("If", "cond input*", "output*")
 _add("While", "input*", "output*", parallel_iterations=10)
 
+UNDECLARED: dict[str, dict[str, Any]] = {
+    "Conv2D": {"padding": ""},
+    "Conv2DBackpropInput": {"padding": ""},
+}
+"""Attributes that MindSpore sets, although no prototype has them."""
+
 ONE_TO_ONE = {
     primitives.expm1: "Expm1",
     primitives.log1p: "Log1p",

@@ -1,7 +1,7 @@
 """Convolution and pooling. Lists of one number for each axis follow the image's layout."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias
 
 import lamina.numpy as np
@@ -11,12 +11,15 @@ from lamina.formats.air.operators.layers import biased
 from lamina.formats.air.operators.table import operator
 from lamina.formats.onnx.converters import Ints
 from lamina.formats.onnx.limits import ModelError
-from lamina.ir import Primitive, Shape, dtypes
+from lamina.formats.onnx.tracing import current
+from lamina.ir import Shape, TensorType, dtypes
 from lamina.ops._windows import window_max, window_sum
+from lamina.primitives.windows import reach
 
 _Layout = Literal["NCHW", "NHWC", "NCDHW", "NDHWC"]
 _Planar = Literal["NCHW", "NHWC"]
 _Mode = Literal["CALCULATED", "SAME", "VALID"]
+_Override = Literal["", "SAME", "VALID"]
 _Layouts: TypeAlias = Mapping[str, str]
 
 
@@ -61,12 +64,28 @@ def _filter_layout(layouts: _Layouts, image_layout: str) -> str:
     return image_layout
 
 
-def _convolved(
-    primitive: Primitive, a: Tensor, b: Tensor, layout: str, moves: tuple[Ints, ...], **attrs: Any
-) -> Tensor:
-    strides, pads, dilations = moves
-    attrs |= {"strides": _spatial(strides, layout), "dilations": _spatial(dilations, layout)}
-    return apply(primitive, a, b, padding=_pairs(pads), **attrs)
+def _same(length: int, span: int, stride: int) -> tuple[int, int]:
+    """The padding that gives a window a place for each stride. The larger half comes last."""
+    total = max((-(-length // stride) - 1) * stride + span - length, 0)
+    return total // 2, total - total // 2
+
+
+def _check_padded(x: Tensor, size: Shape, padding: Sequence[tuple[int, int]]) -> None:
+    """A long stride can hide a vast padding behind a small result."""
+    padded = (length + sum(pair) for length, pair in zip(size, padding, strict=True))
+    current().budget.check(TensorType((*x.shape[:2], *padded), x.dtype))
+
+
+def _moves(
+    x: Tensor, size: Shape, window: Shape, layout: str, lists: tuple[Ints, ...], mode: str = ""
+) -> dict[str, Any]:
+    """A convolution's attributes, from its strides, pads and dilations. A mode overrides pads."""
+    strides, dilations = _spatial(lists[0], layout), _spatial(lists[2], layout)
+    padding = ((0, 0),) * len(size) if mode == "VALID" else _pairs(lists[1])
+    if mode == "SAME":
+        padding = tuple(map(_same, size, map(reach, window, dilations), strides))
+    _check_padded(x, size, padding)
+    return {"strides": strides, "padding": padding, "dilations": dilations}
 
 
 @operator("Conv2D", "Conv3D")
@@ -81,11 +100,13 @@ def convolution(
     groups: int,
     data_format: _Layout,
     layouts: _Layouts,
+    padding: _Override = "",
 ) -> Tensor:
     """Pads are a pair for each spatial axis."""
     layout = _image_layout(layouts, "x", data_format)
     x, filter = _channels_first(x, layout), _channels_first(filter, _filter_layout(layouts, layout))
-    y = _convolved(primitives.conv, x, filter, layout, (strides, pads, dilations), groups=groups)
+    moves = _moves(x, x.shape[2:], filter.shape[2:], layout, (strides, pads, dilations), padding)
+    y = apply(primitives.conv, x, filter, groups=groups, **moves)
     return _in_layout(biased(y, bias, 1), layout)
 
 
@@ -100,14 +121,15 @@ def transposed_convolution(
     data_format: _Layout,
     layouts: _Layouts,
     output_padding: Ints | None = None,
+    padding: _Override = "",
 ) -> Tensor:
     """Conv2DTranspose has the image before the filter. `input_size` includes its output_padding."""
     y, filter, *bias = operands[::-1] if output_padding is None else operands
     layout = _image_layout(layouts, "out_backprop" if output_padding is None else "x", data_format)
     y, filter = _channels_first(y, layout), _channels_first(filter, _filter_layout(layouts, layout))
     size = tuple(input_size[axis] for axis in _order(layout)[2:])
-    moves = strides, pads, dilations
-    x = _convolved(primitives.conv_transpose, y, filter, layout, moves, groups=groups, size=size)
+    moves = _moves(y, size, filter.shape[2:], layout, (strides, pads, dilations), padding)
+    x = apply(primitives.conv_transpose, y, filter, groups=groups, size=size, **moves)
     return _in_layout(biased(x, next(iter(bias), None), 1), layout)
 
 
@@ -125,29 +147,29 @@ def filter_gradient(
     layouts: _Layouts,
 ) -> Tensor:
     """The adjoint of a convolution in its filter."""
-    layout, moves = _image_layout(layouts, "x", data_format), (strides, pads, dilations)
-    window = tuple(filter_size[2:])
-    result = _convolved(primitives.conv_weight, x, y, layout, moves, groups=groups, window=window)
+    layout, window = _image_layout(layouts, "x", data_format), tuple(filter_size[2:])
+    moves = _moves(x, x.shape[2:], window, layout, (strides, pads, dilations))
+    result = apply(primitives.conv_weight, x, y, groups=groups, window=window, **moves)
     if result.shape != tuple(filter_size):
         raise ModelError(f"its filter_size must be {result.shape}, but is {filter_size}")
     return result
 
 
 def _geometry(
-    size: Shape, window: Shape, strides: Shape, mode: str, pads: Ints, ceil_mode: bool
+    x: Tensor, window: Shape, strides: Shape, mode: str, pads: Ints, ceil_mode: bool
 ) -> tuple[dict[str, Any], bool]:
     """The settings of a pooling, and whether its last window hangs over the padding."""
     given = _pairs(pads) if mode == "CALCULATED" else ((0, 0), (0, 0))
-    padding = []
+    size, padding = x.shape[2:], []
     for length, taps, stride, (before, after) in zip(size, window, strides, given, strict=True):
         if mode == "SAME":
-            total = max((-(-length // stride) - 1) * stride + taps - length, 0)
-            before, after = total // 2, total - total // 2
+            before, after = _same(length, taps, stride)
         elif mode == "CALCULATED" and ceil_mode:
             after += -(length + before + after - taps) % stride
         if max(before, after) >= taps:
             raise ModelError("a window lies wholly in the padding")
         padding.append((before, after))
+    _check_padded(x, size, padding)
     settings = {"window": window, "strides": strides, "padding": padding, "dilations": (1, 1)}
     return settings, mode == "CALCULATED" and tuple(padding) != given
 
@@ -160,7 +182,7 @@ def max_pool(
     strides: Ints,
     data_format: _Planar,
     layouts: _Layouts,
-    padding: Literal["SAME", "VALID", ""] = "",
+    padding: _Override = "",
     padding_mode: _Mode = "CALCULATED",
     pads: Ints = (),
     global_pooling: bool = False,
@@ -172,7 +194,7 @@ def max_pool(
     if global_pooling:
         return _in_layout(np.max(x, (2, 3), keepdims=True), layout)
     moves = _spatial(ksize, layout), _spatial(strides, layout)
-    settings, _ = _geometry(x.shape[2:], *moves, padding or padding_mode, pads, ceil_mode)
+    settings, _ = _geometry(x, *moves, padding or padding_mode, pads, ceil_mode)
     return _in_layout(window_max(x, **settings), layout)
 
 
@@ -184,7 +206,7 @@ def average_pool(
     strides: Ints,
     data_format: _Planar,
     layouts: _Layouts,
-    padding: Literal["SAME", "VALID", ""] = "",
+    padding: _Override = "",
     padding_mode: _Mode = "CALCULATED",
     pads: Ints = (),
     global_pooling: bool = False,
@@ -199,7 +221,7 @@ def average_pool(
     moves = _spatial(ksize, layout), _spatial(strides, layout)
     if global_pooling:
         moves, padding = (size, size), "VALID"
-    settings, overhangs = _geometry(size, *moves, padding or padding_mode, pads, ceil_mode)
+    settings, overhangs = _geometry(wide, *moves, padding or padding_mode, pads, ceil_mode)
     count: Any = divisor_override or math.prod(moves[0])
     if exclusive and not divisor_override and any(map(any, settings["padding"])):
         count = window_sum(np.ones(size, wide.dtype), **settings)

@@ -6,6 +6,7 @@ differs is computed from the inputs' shapes. Anything else that differs cannot b
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial, reduce
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -17,6 +18,7 @@ from lamina.ir import Array, Op, TensorType, dtypes
 _Symbol: TypeAlias = str | tuple[int, int]
 """An open length's name, or if it has none, its input and axis."""
 Lengths: TypeAlias = Mapping[_Symbol, int]
+_Holders: TypeAlias = dict[_Symbol, tuple[Edge, int]]
 
 _SCALAR = TensorType((), dtypes.INT32)
 
@@ -60,9 +62,7 @@ class OpenLengths:
             shapes[at][axis] = lengths[name]
         return [TensorType(tuple(s), t.dtype) for s, t in zip(shapes, self._examples, strict=True)]
 
-    def open_up(
-        self, graphs: Sequence[Graph], is_main: bool = True
-    ) -> Iterator[tuple[Op | None, str]]:
+    def open_up(self, graphs: Sequence[Graph]) -> Iterator[tuple[Op | None, str]]:
         """Make the first graph serve for all trials. Yields what stands in the way."""
         signatures = [_signatures(graph) for graph in graphs]
         for at, alike in enumerate(zip(*signatures, strict=False)):
@@ -71,7 +71,7 @@ class OpenLengths:
                 origin = next((node.origin for node in nodes if node.origin), None)
                 yield origin, "an open length that decides which ops run, or their settings"
                 return
-        main = graphs[0]
+        main, holders = graphs[0], self._holders(graphs)
         reshaping = {
             n.inputs[1].node for n in main.nodes if n.operator == "Reshape" and n.inputs[1]
         }
@@ -82,14 +82,14 @@ class OpenLengths:
             if values and not _all_equal(values):
                 is_mended = node.holds_lengths and (
                     (node in reshaping and _leave_to_reshape(node, values))
-                    or (is_main and self._compute(node, values, main, ordered))
+                    or self._compute(node, values, holders, ordered)
                 )
                 if not is_mended:
                     yield node.origin, "a constant that follows from an open length"
             if node.kernel and any(_port_types(each) != _port_types(node) for each in alike):
                 yield node.origin, f"an open length in the custom operator {node.operator!r}"
             for subgraphs in zip(*(each.subgraphs for each in alike), strict=True):
-                yield from self.open_up(subgraphs, is_main=False)
+                yield from self.open_up(subgraphs)
             ordered.append(node)
         for alike in zip(*(graph.nodes for graph in graphs), strict=True):
             alike[0].types = [
@@ -108,10 +108,27 @@ class OpenLengths:
         fits = all(y == factor * x + offset for x, y in points)
         return _Formula(symbols, factor, offset) if fits else None
 
-    def _compute(self, node: Node, values: Sequence[Array], main: Graph, made: list[Node]) -> bool:
+    def _holders(self, graphs: Sequence[Graph]) -> _Holders:
+        """For each open length that an input of the graph has, that input and its axis."""
+        names = {tuple(trial[name] for trial in self.trials): name for name in self.trials[0]}
+        holders: _Holders = {}
+        for alike in zip(*(graph.nodes for graph in graphs), strict=True):
+            shapes = [node.types[0].shape for node in alike if node.operator == "Data"]
+            for axis, lengths in enumerate(zip(*shapes, strict=True)):
+                if lengths in names:
+                    holders.setdefault(names[lengths], (Edge(alike[0]), axis))
+        return holders
+
+    def _compute(
+        self, node: Node, values: Sequence[Array], holders: _Holders, made: list[Node]
+    ) -> bool:
         """Turn a Const into a node that computes its numbers from the inputs' shapes."""
         columns = np.stack(values).reshape(len(values), -1).T.tolist()
-        formulas = [formula for formula in map(self._formula, columns) if formula]
+        formulas = [
+            formula
+            for formula in map(self._formula, columns)
+            if formula and set(holders).issuperset(formula.symbols)
+        ]
         if len(formulas) < len(columns) or values[0].dtype != dtypes.INT32:
             return False
 
@@ -123,15 +140,17 @@ class OpenLengths:
             made.append(Node("Const", (), [_SCALAR], value=np.array(value, dtypes.INT32)))
             return Edge(made[-1])
 
+        def length(holder: Edge, axis: int) -> Edge:
+            shape = add("Shape", holder, type=TensorType((holder.type.ndim,), dtypes.INT32))
+            return add("GatherV2", shape, number(axis), number(0))
+
         entries = []
         for symbols, factor, offset in formulas:
-            entry = number(factor if symbols else offset)
-            for symbol in symbols:
-                at, axis = next(place for place, name in self._places.items() if name == symbol)
-                listed = TensorType((self._examples[at].ndim,), dtypes.INT32)
-                shape = add("Shape", Edge(main.nodes[at]), type=listed)
-                entry = add("Mul", entry, add("GatherV2", shape, number(axis), number(0)))
-            entries.append(add("Add", entry, number(offset)) if symbols and offset else entry)
+            factors = [length(*holders[symbol]) for symbol in symbols]
+            factors += [number(factor)] if factor not in (0, 1) else []
+            terms = [reduce(partial(add, "Mul"), factors)] if factors else []
+            terms += [number(offset)] if offset or not terms else []
+            entries.append(reduce(partial(add, "Add"), terms))
         node.operator, node.inputs, node.value = "Identity", entries, None
         if values[0].ndim:
             node.operator, node.attributes = "Pack", {"N": len(entries)}
