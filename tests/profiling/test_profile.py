@@ -120,6 +120,12 @@ def test_a_loop_too_long_for_the_log_says_so():
     assert f"{found.unrecorded_runs:,} more are not" in str(found)
 
 
+@pytest.mark.parametrize(("rate", "is_remarked"), [(1e-3, True), (1e18, False)])
+def test_a_roof_that_is_too_low_is_remarked_on(monkeypatch, rate, is_remarked):
+    monkeypatch.setattr(profiling, "measure_roofline", lambda target: Roofline(rate, {1: rate}))
+    assert ("far above its roof" in str(profile(np.exp, np.ones(100)))) == is_remarked
+
+
 def test_a_program_with_nothing_to_do(tmp_path):
     found = profile(lambda x: None, np.ones(3))
     found.save_trace(tmp_path / "trace.json")

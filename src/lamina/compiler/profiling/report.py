@@ -12,6 +12,7 @@ _HEADINGS = ("Step", "Runs", "ms", "Share", "GFLOP/s", "GB/s", "Of roof", "Roof"
 _NUMBER_COLUMNS = range(1, 7)
 _WIDEST_OPS, _WIDEST_SOURCES = 34, 60
 _CLOCK_TICK = 1e-9
+_FAR_ABOVE_ROOF = 1.25
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +81,11 @@ class Profile:
             f"The fastest whole call took {1e3 * self.seconds:.3f} ms.",
             _roofline_text(self.roofline),
         ]
+        if any(step.roof_share > _FAR_ABOVE_ROOF for step in self.steps):
+            lines.append(
+                "A step is far above its roof: its data was in cache, or the machine was busy "
+                "while the roofline was measured."
+            )
         if self.unrecorded_runs:
             lines.append(
                 f"Only the first {len(self.timeline):,} runs of steps are counted, and "
