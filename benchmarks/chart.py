@@ -3,10 +3,10 @@
 import math
 from html import escape
 
-WIDTH, LEFT, RIGHT, TOP, LINE = 760, 290, 24, 34, 24
+WIDTH, LEFT, RIGHT, TOP, LINE = 760, 240, 24, 34, 24
 """In pixels."""
 MET, MISSED, INK, FAINT = "#2a6fbb", "#d9541e", "#24292f", "#d8dee4"
-LEGEND = "A dot is a row, and a bar its target. Orange misses it. ◇ is the target of the mean."
+LEGEND = "A dot is a row, and a bar its target. ◆ is the mean, and ◇ its target. Orange is a miss."
 
 
 def draw(tables):
@@ -52,5 +52,8 @@ def _line(table, y, x_of):
         )
     if table.mean_target:
         colour = MISSED if table.is_mean_missed else INK
-        corners = f"M{x_of(table.mean_target)} {y - 8}l8 8l-8 8l-8 -8z"
-        yield f'<path d="{corners}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
+        for ratio, paint in [
+            (table.mean_target, f'fill="none" stroke="{INK}"'),
+            (table.mean, f'fill="{colour}"'),
+        ]:
+            yield f'<path d="M{x_of(ratio)} {y - 8}l7 8l-7 8l-7 -8z" {paint}/>'

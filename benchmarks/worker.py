@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy
 
 ROOT = Path(__file__).resolve().parent.parent
-ROUND_SECONDS = 0.12
+ROUND_SECONDS = 0.1
 FEWEST_CALLS = 3
 MEMORY_CALLS = 3
 

@@ -9,7 +9,7 @@ from sections.session import compared
 
 PROGRAM_PEERS = ["jax", "torch", "torch.compile", "numpy"]
 AGAINST_FASTEST = "Milliseconds for a call, against the fastest peer."
-COMPUTE_BOUND = ["matmul", "attention", "mlp_grad", "resnet18_onnx", "minilm_128", "convlstm"]
+COMPUTE_BOUND = ["matmul", "attention", "mlp_grad", "resnet18_onnx", "minilm_128"]
 DECODING_BYTES = 4 * (50257 * 768 + 6 * 12 * 768**2)
 """distilgpt2's matrices, each of which one token reads whole."""
 ENOUGH_BANDWIDTH = 0.85

@@ -12,7 +12,7 @@ from sections.session import compared
 
 ENGINES = ("lamina", "jax")
 STARTED = ["tiny_mlp", "attention", "mlp_grad", "resnet18", "minilm_128", "transformer"]
-MOST_STARTS = 3
+MOST_STARTS = 2
 
 
 def first_calls(session):
