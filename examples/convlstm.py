@@ -10,6 +10,7 @@ layer's state starts as None, and the layer makes its own zeros when it first se
 import argparse
 
 import numpy
+from PIL import Image
 
 import lamina as lm
 from lamina import nn, ops
@@ -80,8 +81,6 @@ def training_step(net, learning_rate):
 
 def save_picture(path, seen, ahead, predicted):
     """A row for each clip as it is, and below it the prediction in orange."""
-    from PIL import Image
-
     truth = numpy.concatenate([seen, ahead], axis=1)[..., None] * [255, 255, 255]
     guess = numpy.concatenate([0 * seen, predicted.clip(0, 1)], axis=1)[..., None] * [255, 170, 60]
     borders = [(0, 0), (0, 0), (0, 0), (1, 0), (1, 0), (0, 0)]
