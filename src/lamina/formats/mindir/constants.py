@@ -74,7 +74,7 @@ class ConstantReader:
         return np.asarray(array.view(np.uint8) != 0) if dtype == dtypes.BOOL else array
 
     def _external(self, name: str, place: Any) -> bytes:
-        file = weight_file(self._path, name, text(place.location))
+        file = weight_file(self._path, name, text(place.location).replace("\0", r"\0"))
         with reading(file), file.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
             if place.length < 0 or not 0 <= place.offset <= size - place.length:

@@ -21,6 +21,9 @@ _PYTHON = "which needs the Python interpreter that exported it"
 _WHY_NOT = dict.fromkeys(("Assign", "AssignAdd", "AssignSub"), _STATE)
 _WHY_NOT |= dict.fromkeys(("PyExecute", "PyInterpret", "PyFunc"), _PYTHON)
 _WHY_NOT |= dict.fromkeys(("StandardNormal", "UniformInt", "UniformReal"), "which is random")
+_WHY_NOT |= dict.fromkeys(
+    ("GetTupleIndexInfo", "SliceToIndices"), "which an export with fixed shapes does not need"
+)
 _NAMED_USERS = 5
 
 

@@ -97,8 +97,6 @@ _BINARY: dict[str, Meaning] = {
     "InplaceRemainderTensorTensor InplaceRemainderTensorScalar": np.remainder,
     "Greater GreaterScalar": np.greater,
     "GreaterEqual GreaterEqualScalar": np.greater_equal,
-    "Fmax": np.fmax,
-    "Fmin": np.fmin,
     "Heaviside": np.heaviside,
     "Hypot": np.hypot,
     "LeftShift": np.left_shift,
@@ -170,6 +168,8 @@ operators({
     for names, each in _WITH_ALPHA.items()
     for name in names.split()
 })  # fmt: skip
+operator("Fmax", ignore_nan=(True,))(_binary("Fmax", np.fmax))
+operator("Fmin", ignore_nan=(True,))(_binary("Fmin", np.fmin))
 operator("Exp", base=(-1,), scale=(1,), shift=(0,))(_unary(np.exp))
 operator("Log", base=(-1,), scale=(1,), shift=(0,))(_unary(np.log))
 

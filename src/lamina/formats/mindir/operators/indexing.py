@@ -92,6 +92,15 @@ def _embedding(indices: Tensor, weight: Tensor, padding_idx: int | None = None) 
     return ops.embedding(indices, weight, padding_idx)
 
 
+@operator("EmbeddingLookup", bprop_return_sparse=DERIVED)
+def _lookup(table: Tensor, indices: Tensor, offset: Any = 0) -> Tensor:
+    """An index outside the table gives zeros."""
+    places = indices - number(offset)
+    is_inside = (places >= 0) & (places < len(table))
+    rows = np.take(table, np.where(is_inside, places, 0), 0)
+    return np.where(is_inside.reshape(places.shape + (1,) * (table.ndim - 1)), rows, 0)
+
+
 @operator("ScatterNd")
 def _scatter_into_zeros(indices: Tensor, updates: Tensor, shape: Any) -> Tensor:
     zeros = np.broadcast_to(np.zeros((), updates.dtype), ints(shape))

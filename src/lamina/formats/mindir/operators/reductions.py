@@ -166,7 +166,12 @@ def _search(
     rows: Tensor, values: Tensor, sorter: Any = None, dtype: Any = None, right: bool = False
 ) -> Tensor:
     rows = rows if sorter is None else np.take_along_axis(rows, sorter, -1)
-    places = ops.searchsorted(rows, values, right=right)
+    if rows.ndim == 1:
+        places = ops.searchsorted(rows, values, right=right)
+    else:
+        places = np.sum(
+            (np.less_equal if right else np.less)(rows[..., None, :], values[..., None]), -1
+        )
     return places.astype(dtype_of(dtype, dtypes.INT64))
 
 

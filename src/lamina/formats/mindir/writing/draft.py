@@ -13,6 +13,8 @@ from lamina.formats.mindir.messages import TYPE_IDS
 from lamina.ir import Array, DType, Op, Shape, TensorType, dtypes
 
 TYPE_ID_OF = {dtype: number for number, dtype in TYPE_IDS.items()}
+_MOST_AXES = 8
+"""What MindSpore's CPU kernels take."""
 _PREDICATES = ("Equal", "NotEqual", "Less", "LessEqual", "IsNan")
 
 
@@ -110,6 +112,14 @@ class Graph:
     results: list[Wire] = field(default_factory=list)
     output: Wire | None = None
 
+    def prune(self) -> None:
+        """Drop the nodes that the output does not need."""
+        live = {self.output}
+        for wire in reversed(self.nodes):
+            if wire in live:
+                live.update(each for each in wire.operands if isinstance(each, Wire))
+        self.nodes = [wire for wire in self.nodes if wire in live]
+
 
 class Draft:
     """All graphs, the main one first."""
@@ -157,6 +167,8 @@ class Draft:
     ) -> Wire:
         """Add a node. One that is no tensor has no type."""
         shape, dtype = type or ((), dtypes.BOOL)
+        if len(shape) > _MOST_AXES and kind != "lacking":
+            raise LackError(f"a tensor of over {_MOST_AXES} axes, in the op or in the parts of it")
         wire = Wire(self, kind, list(operands), attributes or {}, shape, dtype, self.origin)
         self._open[-1].nodes.append(wire)
         return wire

@@ -91,6 +91,15 @@ def _shift(kind: str) -> Rule:
     return rule
 
 
+def _multiply(x: Wire, y: Wire) -> Wire:
+    """Undoes what `prepared` makes of a division by 2, 4 or 8, which may be an open length."""
+    if y.kind == "Constant" and not y.shape and y.dtype in dtypes.FLOATS:
+        fraction, exponent = math.frexp(y.operands[0])
+        if fraction == 0.5 and -16 < exponent < 1:
+            return x / 2.0 ** (1 - exponent)
+    return x * y
+
+
 def _next_after(op: Op, x: Wire, y: Wire) -> Wire:
     if x.dtype in dtypes.HALVES:
         raise LackError(f"nextafter of {x.dtype}, for which MindSpore has no CPU kernel")
@@ -141,7 +150,7 @@ _UNARY = {
 _BINARY = {
     p.add: "Add", p.arctan2: "Atan2", p.divide: "RealDiv", p.equal: "Equal", p.hypot: "Hypot",
     p.less: "Less", p.less_equal: "LessEqual", p.maximum: "Maximum", p.minimum: "Minimum",
-    p.multiply: "Mul", p.not_equal: "NotEqual", p.subtract: "Sub",
+    p.not_equal: "NotEqual", p.subtract: "Sub",
 }  # fmt: skip
 _ROUNDING = {p.ceil: "Ceil", p.floor: "Floor", p.rint: "Rint", p.trunc: "Trunc"}
 _COMPOSED: dict[Primitive, Callable[..., Wire]] = {
@@ -152,6 +161,7 @@ _COMPOSED: dict[Primitive, Callable[..., Wire]] = {
     p.fmod: _fmod,
     p.log2: lambda x: x.then("Log") / math.log(2),
     p.log10: lambda x: x.then("Log") / math.log(10),
+    p.multiply: _multiply,
     p.power: _power,
     p.remainder: _remainder,
     p.scale: lambda factor, x: factor.paired("Equal", 0).choose(x.like(0), factor * x),

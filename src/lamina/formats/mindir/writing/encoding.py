@@ -21,16 +21,21 @@ LARGEST_INLINE = 2**30
 
 _ELEMENT_CODES = {dtype: code for code, dtype in messages.ELEMENT_TYPES.items()}
 _ALIGNMENT = 64
+_LARGEST_CONSTANTS = 2**30 - 2**27
 # These take their settings as attributes, or are no computation. All others take them as inputs.
 _OLDER_STYLE = frozenset(
-    """BitwiseAnd BitwiseOr BitwiseXor Conv2D Conv2DTranspose Conv3D Hypot Invert Load MakeTuple
-    MatrixSolve MaxPool Mod Partial Rint Sort StopGradient Switch TensorScatterUpdate
+    """BitwiseAnd BitwiseOr BitwiseXor Conv2D Conv2DTranspose Conv3D Conv3DTranspose Hypot Invert
+    Load MakeTuple MatrixSolve MaxPool Mod Partial Rint Sort StopGradient Switch TensorScatterUpdate
     TupleGetItem""".split()  # noqa: SIM905
 )
 
 
 def save(draft: Draft, function: Function, path: Path) -> None:
     """Write the file, and if the weights are large, a second one for them."""
+    constants = (x for graph in draft.graphs for x in graph.nodes if x.kind == "Constant")
+    if sum(each.operands[0].nbytes for each in constants) > _LARGEST_CONSTANTS:
+        problem = "was not written, because its constants pass the size of a MindIR file"
+        raise FileError(path, problem, "make them Parameters")
     model = _Encoder(draft, function).model
     arrays = [weight.operands[0] for weight in draft.weights]
     pairs = zip(model.graph.parameter, arrays, strict=True)
@@ -58,13 +63,6 @@ def save(draft: Draft, function: Function, path: Path) -> None:
 
 class _Encoder:
     def __init__(self, draft: Draft, function: Function) -> None:
-        constants = (x for graph in draft.graphs for x in graph.nodes if x.kind == "Constant")
-        if sum(each.operands[0].nbytes for each in constants) > LARGEST_INLINE * 7 // 8:
-            raise FileError(
-                function.name,
-                "has more constants than a MindIR file can hold",
-                "make them Parameters",
-            )
         self.model = model = messages.messages()["Model"](
             ir_version="1.1",
             producer_name="Lamina",
@@ -109,7 +107,7 @@ class _Encoder:
         for wire in graph.inputs:
             name = self._names.get(wire) or self._name(wire, graph)
             _describe(proto.input.add(name=name).tensor.add(), wire)
-        for wire in _needed(graph):
+        for wire in graph.nodes:
             if wire.kind == "Constant":
                 self._names[wire] = self._constant(wire.operands[0], graph, proto)
             else:
@@ -148,14 +146,6 @@ class _Encoder:
         node = proto.node.add(name=name, output=[name], op_type="Constant")
         _fill(node.attribute.add(name="value"), value)
         return name
-
-
-def _needed(graph: Graph) -> list[Wire]:
-    live = {graph.output}
-    for wire in reversed(graph.nodes):
-        if wire in live:
-            live.update(each for each in wire.operands if isinstance(each, Wire))
-    return [wire for wire in graph.nodes if wire in live]
 
 
 def _describe(tensor: Any, value: Wire | Array) -> None:

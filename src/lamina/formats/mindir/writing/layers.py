@@ -10,7 +10,7 @@ from lamina import primitives as p
 from lamina.formats import patterns
 from lamina.formats.mindir.writing.draft import Wire
 from lamina.formats.mindir.writing.elementwise import Rule, widened
-from lamina.formats.mindir.writing.movement import padded
+from lamina.formats.mindir.writing.movement import padded, sliced
 from lamina.formats.mindir.writing.reductions import product
 from lamina.ir import Family, Op, Primitive, Shape, TensorType, Value, dtypes
 from lamina.ops._convolution import same_padding
@@ -25,9 +25,9 @@ def _is_single(value: Value) -> bool:
     return value.dtype in dtypes.FLOATS and value.dtype.itemsize <= 4
 
 
-def _can_convolve(x: Value, attrs: Mapping[str, Any], is_transposed: bool) -> bool:
+def _can_convolve(x: Value, attrs: Mapping[str, Any]) -> bool:
     rank = x.type.ndim - 2
-    is_plain = attrs["groups"] == 1 and max(attrs["dilations"]) == 1 and not is_transposed
+    is_plain = attrs["groups"] == 1 and max(attrs["dilations"]) == 1
     return _is_single(x) and (rank < 3 or (rank == 3 and is_plain))
 
 
@@ -38,7 +38,7 @@ def _can_pool(x: Value, dilations: Shape) -> bool:
 def has_operator(op: Op) -> bool:
     """Whether an op goes out as it is. Other window ops are taken apart first."""
     if op.primitive in (p.conv, p.conv_transpose):
-        return _can_convolve(op.operands[0], op.attrs, op.primitive is p.conv_transpose)
+        return _can_convolve(op.operands[0], op.attrs)
     if op.primitive in (p.max_pool, p.sum_pool):
         return _can_pool(op.operands[0], op.attrs["dilations"])
     return op.primitive.family is not Family.WINDOW
@@ -72,6 +72,8 @@ def _convolve(
     if len(shape) == 5:
         settings |= {"stride": strides, "dilation": dilations, "format": "NCDHW", "offset_x": 0}
         settings |= {"strides": (1, 1, *strides), "dilations": (1, 1, *dilations)}
+        if is_transposed:
+            return _convolve_transposed_3d(x, weight, settings, shape)
         return x.then("Conv3D", weight, shape=shape, **settings)
     settings |= {"stride": (1, 1, *strides), "dilation": (1, 1, *dilations), "format": "NCHW"}
     if is_transposed:
@@ -79,6 +81,20 @@ def _convolve(
             "Conv2DTranspose", weight, _planar(shape), shape=_planar(shape), **settings
         ).reshape(shape)
     return x.then("Conv2D", weight, shape=_planar(shape), **settings).reshape(shape)
+
+
+def _convolve_transposed_3d(x: Wire, weight: Wire, settings: dict[str, Any], shape: Shape) -> Wire:
+    """It takes no shape for its result, so all that it can give is cut or padded to that."""
+    axes = zip(x.shape[2:], settings["stride"], weight.shape[2:], strict=True)
+    whole = (*shape[:2], *((length - 1) * stride + taps for length, stride, taps in axes))
+    starts = (0, 0, *settings["pad"][::2])
+    settings = settings | {"pad": (0,) * 6, "pad_list": (0,) * 6, "output_padding": (0,) * 5}
+    settings |= {"in_channel": weight.shape[0], "out_channel": weight.shape[1]}
+    y = x.then("Conv3DTranspose", weight, shape=whole, **settings)
+    widths = [
+        (0, max(start + n - has, 0)) for start, n, has in zip(starts, shape, whole, strict=True)
+    ]
+    return sliced(padded(y, widths, x.like(0)), starts, shape, (1,) * 5)
 
 
 def _is_same(size: Shape, geometry: Geometry) -> bool:
@@ -127,7 +143,7 @@ def accepts(layer: patterns.Pattern) -> bool:
     x = layer.x
     match layer:
         case patterns.Convolution():
-            return _can_convolve(x, layer.attrs, layer.is_transposed)
+            return _can_convolve(x, layer.attrs)
         case patterns.AveragePool(geometry=geometry):
             is_plain = layer.counts_padding or not any(map(any, geometry.padding))
             return _can_pool(x, geometry.dilations) and (

@@ -40,6 +40,8 @@ def lowered(function: Function) -> Draft:
         ]
 
     draft.function(body.argument_types, main)
+    for graph in draft.graphs:
+        graph.prune()
     return draft
 
 

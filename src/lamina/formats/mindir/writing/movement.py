@@ -11,8 +11,6 @@ from lamina.formats.mindir.writing.elementwise import Rule, computing_type
 from lamina.ir import Op, Primitive, Shape, TensorType, Value, dtypes
 from lamina.primitives.movement import inverse_permutation
 
-_MOST_SLICED_AXES = 8
-
 
 def sliced(x: Wire, starts: Shape, sizes: Shape, steps: Shape) -> Wire:
     """A slice that reaches an axis's end says so in a mask, and then fits any length."""
@@ -25,13 +23,6 @@ def sliced(x: Wire, starts: Shape, sizes: Shape, steps: Shape) -> Wire:
             for start, step, length in zip(starts, steps, x.shape, strict=True)
         )
         return sliced(x.then("ReverseV2", backwards), starts, sizes, tuple(map(abs, steps)))
-    if len(sizes) > _MOST_SLICED_AXES:
-        for axis, (start, size, step) in enumerate(zip(starts, sizes, steps, strict=True)):
-            rows = x.reshape(
-                (math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :]))
-            )
-            x = part(rows, 1, start, size, step).reshape(_replaced(x.shape, axis, size))
-        return x
     ends, to_end = [], 0
     for axis, (start, size, step) in enumerate(zip(starts, sizes, steps, strict=True)):
         end = start + size * step

@@ -35,8 +35,8 @@ class _NoFormulaError(Exception):
 
 def open_up(model: LoadedModel, function: Function, draft: Draft, path: Path) -> Draft:
     """A draft that serves all lengths that the model's ports leave open."""
-    drafts = _drafts(model, function, path) or [draft]
-    if len(drafts) == 1:
+    drafts = _drafts(model, function, path)
+    if not drafts:
         return draft
     outlines = [list(_outline(each)) for each in drafts]
     for alike in zip(*outlines, strict=False):
@@ -91,11 +91,13 @@ def _drafts(model: LoadedModel, function: Function, path: Path) -> list[Draft]:
         if moved.issuperset(names):
             continue
         n = first[names[0]]
-        others = {n + 1, n + 3, 2 * n, 3 * n, max(n - 1, 2), max(n - 3, 2), _FAR // n * n or n} - {
-            n
-        }
-        trials = (draft_at({**first, **dict.fromkeys(names, each)}) for each in sorted(others))
-        found = [each for each in trials if each]
+        # Short ones are a last resort: slices of them are equal by chance, and then merged.
+        usual = {n + 1, n + 3, 2 * n, 3 * n, _FAR // n * n, max(n - 1, 4), max(n - 3, 4)} - {n, 0}
+        found: list[Draft] = []
+        for others in (usual, {2, 3} - {n}):
+            if len(found) < 2:
+                trials = ({**first, **dict.fromkeys(names, each)} for each in sorted(others))
+                found += filter(None, map(draft_at, trials))
         drafts += found
         moved.update(names if len(found) > 1 else ())
     if len(moved) < len(first) or None in drafts:
