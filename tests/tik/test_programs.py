@@ -250,3 +250,19 @@ def test_a_bias_spread_over_tiles():
 
     bias = normal((2, 1, 16))
     check(in_ub(body), [bias, np.zeros((2, 16, 16), "f4")], [bias.repeat(16, 1)])
+
+
+def test_break_and_continue():
+    def body(t, a, totals):
+        with t.for_range(0, 8) as i:
+            with t.for_range(0, 40) as j:
+                with t.if_scope(j % 3 == 0):
+                    t.tik_continue()
+                with t.elif_scope(j > a[i]):
+                    t.tik_break()
+                totals[i] = totals[i] + j
+            totals[i] = -totals[i]
+
+    limits = np.int32([0, 1, 3, 4, 10, 39, 50, -1])
+    expected = [-sum(j for j in range(min(each + 1, 40)) if j % 3) for each in limits]
+    check(in_ub(body), [limits, np.zeros(8, "i4")], [np.int32(expected)], native=True)

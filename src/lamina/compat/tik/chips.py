@@ -49,7 +49,7 @@ _FAMILIES = (
     ("Ascend910B3", 40, 192, 512, 128, 196608),
     ("Ascend910B4", 40, 192, 512, 128, 98304),
 )
-CHIPS = {name: Chip(name, *sizes) for names, *sizes in _FAMILIES for name in names.split()}  # type: ignore[arg-type]
+CHIPS = {name: Chip(name, *sizes) for names, *sizes in _FAMILIES for name in names.split()}
 _PRODUCTS = {"mini": "Ascend310", "cloud": "Ascend910", "aic": "Ascend310P3", "vec": "Ascend310P3"}
 
 

@@ -104,6 +104,8 @@ class _Session:
             raise
 
     def _arrive(self, step: Step) -> None:
+        if step.location is None:
+            return
         points = self._breakpoints.values()
         if self._is_stepping or any(x.is_enabled and x.location == step.location for x in points):
             self._prompt(step)

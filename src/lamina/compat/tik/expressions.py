@@ -76,7 +76,7 @@ class Arithmetic:
     __xor__ = __rxor__ = _binary("bitwise_xor")
     __lt__, __gt__ = _binary("less"), _binary("less", True)
     __le__, __ge__ = _binary("less_equal"), _binary("less_equal", True)
-    __eq__, __ne__ = _binary("equal"), _binary("not_equal")  # type: ignore[assignment]
+    __eq__, __ne__ = _binary("equal"), _binary("not_equal")
     __hash__ = object.__hash__
 
     def __neg__(self) -> Term:
@@ -216,7 +216,7 @@ def negate(condition: Any) -> Term:
     return combine("bitwise_xor", _truth(condition), True)
 
 
-def _key(term: Term) -> Hashable:
+def _key(term: Term) -> Any:
     """Equal for terms that are written alike."""
     if not isinstance(term, Expr):
         return term

@@ -17,6 +17,7 @@ from lamina.compat.tik.debugger import Debugger
 from lamina.compat.tik.expressions import Expr, Term, all_of
 from lamina.compat.tik.faults import KernelError
 from lamina.compat.tik.instructions import INSTRUCTIONS
+from lamina.compat.tik.jumps import BREAKS, CONTINUES, Jumps
 from lamina.compat.tik.program import Branch, Loop, Program, Step
 from lamina.compat.tik.recorder import Recorder
 from lamina.ir import dtypes
@@ -37,7 +38,7 @@ class Tik:
         self._kernel = Recorder(profiling.chip if profiling else Selection.chip)
         self._open_branch: tuple[Any, Branch] | None = None
         """The last statement, and the branch within it that an `else_scope` would join."""
-        self._is_on_cores = False
+        self._loops: list[tuple[Loop, Jumps]] = []
         self._names = 0
         self.tikdb = Debugger(self._kernel)
 
@@ -137,11 +138,26 @@ class Tik:
             copies = max(stop - start, 1)
         loop = Loop(step, Expr("counter", (), dtypes.INT32), start, stop, is_on_cores)
         loop.counter.leaves = frozenset({loop.counter})
-        self._kernel.body.append(loop)
-        was_on_cores, self._is_on_cores = self._is_on_cores, self._is_on_cores or is_on_cores
+        jumps = Jumps(loop)
+        self._loops.append((loop, jumps))
         with self._kernel.scope(loop.body, copies, loop.counter):
             yield loop.counter
-        self._is_on_cores = was_on_cores
+        self._loops.pop()
+        self._kernel.body.extend(jumps.finish())
+
+    def _jump(self, name: str, state: int) -> None:
+        step = self._kernel.begin(name)
+        if not self._loops or self._loops[-1][0].is_on_cores:
+            raise step.refuse("this must be inside a for_range without block_num")
+        self._kernel.body.append(self._loops[-1][1].setting(step, state))
+
+    def tik_break(self) -> None:
+        """Leave the innermost loop."""
+        self._jump("tik_break", BREAKS)
+
+    def tik_continue(self) -> None:
+        """Go on to the innermost loop's next trip."""
+        self._jump("tik_continue", CONTINUES)
 
     def _check_cores(self, step: Step, covers_blocks: Term, copies: int) -> None:
         step.require(covers_blocks, "a loop over cores must run from 0 to block_num")
@@ -149,7 +165,7 @@ class Tik:
             raise step.refuse(
                 "one loop cannot have both block_num and thread_num", "nest two loops"
             )
-        if self._is_on_cores:
+        if any(loop.is_on_cores for loop, _ in self._loops):
             raise step.refuse("this loop over cores is inside another", "keep only one block_num")
 
     def _branch(self, name: str, condition: Any) -> Branch:

@@ -43,7 +43,7 @@ def _type_of(raw: Raw) -> TensorType:
 
 class _Lowering(Machine):
     def enter(self, step: Step) -> None:
-        current_scope().location = step.location
+        current_scope().location = step.location or current_scope().location
         super().enter(step)
 
     def filled(self, size: int, value: Array) -> Raw:
@@ -129,7 +129,7 @@ class _Lowering(Machine):
         if not is_widened and not self.is_checked and trips * weight <= _MOST_UNROLLED:
             self._unroll(start, int(trips), body)
             return
-        counters = (start + np.arange(trips)).raw if writes else start.raw
+        counters = (start + np.arange(int(trips))).raw if writes else start.raw
         for at, scatters in writes.items():
             cell = cells[at - 1]
             self.state[cell] = write_at_once(region, scatters, before[cell], counters, fixed)

@@ -118,7 +118,7 @@ class Simulator(Machine):
     def require_written(self, value: Data, use: str) -> None:
         if value.taint is None:
             return
-        buffer, location = self._read_of(int(np.max(value.taint)))  # type: ignore[call-overload]
+        buffer, location = self._read_of(int(np.asarray(value.taint).max()))
         error = self._error(f"{use} comes from unwritten memory of {buffer.name}", _WRITE_IT)
         if location and location != error.location:
             error.cause = f"That was read at\n{location.quote()}"
@@ -137,11 +137,13 @@ class Simulator(Machine):
             "data_move writes whole 32-byte blocks: give each core whole blocks, move a tail back "
             "so that it ends with the core's part, or add with set_atomic_add",
         )
-        if self.is_strict or differs.any():
+        ends = self.program.inputs, self.program.outputs
+        is_input, is_output = (any(self.home(x.buffer) is buffer for x in each) for each in ends)
+        if self.is_strict or (differs.any() and (is_output or not is_input)):
             raise error
         if self.step not in self._warned:
             self._warned.add(self.step)
-            _warn(error, ", with the same value")
+            _warn(error, "" if differs.any() else ", with the same value")
 
     def loop(
         self, start: Data, stop: Data, written: Collection[Buffer], body: Body, weight: float

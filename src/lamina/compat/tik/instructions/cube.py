@@ -328,7 +328,7 @@ def _load3dv1(
     step.aligned(step.tensor("dst", dst, [src.type], (L0A, L0B, UB)))
     step.choice("repeat_mode", repeat_mode, [0, 1])
     step.choice("_csize", _csize, [0])
-    left, right, _, _ = (step.count("pad", each, 0, 255) for each in pad)
+    left, right = [step.count("pad", each, 0, 255) for each in pad][:2]
     height, width = (step.count("l1_h or l1_w", each, 1, 32767) for each in (l1_h, l1_w))
     geometry = (stride_w, stride_h, filter_w, filter_h, dilation_filter_w, dilation_filter_h)
     move_x, move_y, taps_x, taps_y, gap_x, gap_y = (
