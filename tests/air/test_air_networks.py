@@ -73,6 +73,12 @@ def test_an_open_batch_within_a_loop(tmp_path):
     assert_allclose(interpreted(path, x)[0], x.cumsum(1), rtol=1e-6)
 
 
+def test_an_open_length_within_a_table_of_positions(tmp_path):
+    table, x = lm.Parameter(normal(16, 3), "table"), normal(15, 3)
+    path = exported(tmp_path, lambda x: x + table[: len(x)], x[:8], dynamic_axes={"x": [0]})
+    assert_array_equal(interpreted(path, x)[0], x + table.asnumpy()[:15])
+
+
 def test_slices_of_an_open_axis(tmp_path):
     def function(x):
         return x[1:] - x[:-1], x[-1], x * lnp.arange(x.shape[0])[:, None]
@@ -88,6 +94,7 @@ def test_slices_of_an_open_axis(tmp_path):
     [
         (lambda x: x * float(x.shape[0]), "a constant that follows from an open length"),
         (lambda x: sum(x[at] for at in range(len(x))), "decides which ops run"),
+        (lambda x: x[:10] + 1, "decides which ops run"),
         (lambda x: x.reshape(12), "open lengths are not free"),
     ],
 )

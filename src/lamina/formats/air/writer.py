@@ -1,6 +1,7 @@
 """Writes a model as an AIR file, with the sources of its custom operators beside it."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from lamina import primitives
@@ -55,6 +56,12 @@ def _graph(function: Function, path: Path) -> Graph:
 
 def _open_graph(model: LoadedModel, lengths: OpenLengths, path: Path) -> Graph:
     graphs = [_graph(each, path) for each in _functions(model, lengths, path)]
+    if len({len(graph.nodes) for graph in graphs}) == 1:
+        for trial in lengths.distant_trials():
+            # A model may have a longest length, as one with a table of positions does.
+            with suppress(LaminaError):
+                graphs.append(_graph(function_of_types(model, lengths.types(trial)), path))
+                lengths.trials.append(trial)
     obstacles = list(lengths.open_up(graphs))
     refuse(path, _FORMAT, [(op or _nowhere(), reason) for op, reason in obstacles])
     return graphs[0]

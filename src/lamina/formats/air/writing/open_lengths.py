@@ -21,6 +21,7 @@ Lengths: TypeAlias = Mapping[_Symbol, int]
 _Holders: TypeAlias = dict[_Symbol, tuple[Edge, int]]
 
 _SCALAR = TensorType((), dtypes.INT32)
+_DISTANCE = 1031
 
 
 class _Formula(NamedTuple):
@@ -54,6 +55,11 @@ class OpenLengths:
 
     def __bool__(self) -> bool:
         return bool(self._places)
+
+    def distant_trials(self) -> list[Lengths]:
+        """Far longer ones. They show a slice such as x[:10], which takes all of a short axis."""
+        first = self.trials[0]
+        return [{**first, name: 2 * length + _DISTANCE} for name, length in first.items()]
 
     def types(self, lengths: Lengths) -> list[TensorType]:
         """The inputs' types at these lengths."""
