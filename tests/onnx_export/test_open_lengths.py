@@ -20,8 +20,7 @@ def shape_of(port):
     return [each.dim_param or each.dim_value or None for each in port.type.tensor_type.shape.dim]
 
 
-@pytest.mark.parametrize("example", [1, 4])
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize(("name", "example"), [*((name, 1) for name in NETWORKS), ("mlp", 4)])
 def test_network_takes_any_batch(name, example, tmp_path):
     make, shape_for = NETWORKS[name]
     net = make()

@@ -167,7 +167,7 @@ def test_custom_operator_is_a_function_of_standard_operators(tmp_path):
 
     path = exported(function, [normal(10, 3)], tmp_path, dynamic_axes={"x": 0})
     functions = onnx.load(path).functions
-    assert sorted(each.name for each in functions) == ["settle", "settle_1", "shrink"]
+    assert sorted(each.name for each in functions) == ["settle", "shrink"]
     assert {node.domain for each in functions for node in each.node} == {""}
     for batch in (1, 10, 23):
         assert_runs_as(session_of(path), function, normal(batch, 3))

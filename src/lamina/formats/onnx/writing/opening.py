@@ -125,7 +125,7 @@ def _merged_operator(bodies: Sequence[Graph]) -> Graph:
 
     So the shortest outline, that of a single tile, may stand for those that it agrees with.
     """
-    groups: dict[Hashable, dict[Hashable, Graph]] = {}
+    groups: dict[tuple[Hashable, ...], dict[Hashable, Graph]] = {}
     for body in bodies:
         key = tuple(entry for entry, _ in outline(body))
         groups.setdefault(key, {})[tuple(body.declared)] = body
