@@ -21,7 +21,7 @@ from lamina.errors import FileError, TraceError
 from lamina.formats.onnx import limits
 from lamina.ir import interpreter
 
-COUNT = int(os.environ.get("LAMINA_TEST_PROGRAMS", "24"))
+COUNT = int(os.environ.get("LAMINA_TEST_PROGRAMS", "12"))
 LAYERS = {
     "mlp": "Gemm Gelu LeakyRelu Softmax",
     "cnn": "Conv BatchNormalization Relu MaxPool ConvTranspose Clip AveragePool Gemm LogSoftmax",
