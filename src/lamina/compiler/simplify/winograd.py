@@ -137,7 +137,11 @@ def filter_gradient(
 ) -> Value:
     """The adjoint of `convolve` in the filters, given that of its result, `y`."""
     transforms, width, count = _transforms(side), image.shape[-1], y.shape[-1]
-    blocks, starts = _blocks(y.shape[1:3], side), tuple(before for before, _ in geometry.padding)
+    # With the axes the other way round, the image is transformed again. Otherwise the forward
+    # pass would keep its transform for this, which is over twice the image's size.
+    image, y = (emitter.transpose(each, (0, 2, 1, 3)) for each in (image, y))
+    blocks = _blocks(y.shape[1:3], side)
+    starts = tuple(before for before, _ in reversed(geometry.padding))
     left = _at_points(emitter, transforms.image, image, side, starts, blocks)
     right = _at_points(emitter, transforms.result, y, side, (0, 0), blocks)
     points, depth = side + 2, y.shape[0] * math.prod(blocks)
@@ -146,4 +150,4 @@ def filter_gradient(
     x = emitter.emit(primitives.matmul, emitter.transpose(left, (0, 1, 3, 2)), right)
     x = emitter.transpose(emitter.reshape(x, (points**2, width, count)), (1, 0, 2))
     x = _applied(emitter, transforms.filters_back, x)
-    return emitter.reshape(emitter.transpose(x, (2, 0, 1)), (count, width, _TAPS, _TAPS))
+    return emitter.transpose(emitter.reshape(x, (width, _TAPS, _TAPS, count)), (3, 0, 2, 1))
