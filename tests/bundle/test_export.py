@@ -96,6 +96,7 @@ def test_names_can_be_given_and_changed():
     assert (first.input_names, first.output_names) == (("u", "b"), ("d", "same"))
     second = exported(first, input_names=["b", "u"], output_names="gap")
     assert (second.input_names, second.output_names) == (("b", "u"), ("gap", "same"))
+    assert exported(nn.GraphCell(first), X, X).input_names == ("u", "b")
     assert_close(second(u=X, b=3 * X)[0], 2 * X)
 
 

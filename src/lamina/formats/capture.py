@@ -17,6 +17,7 @@ from lamina.core.storage import Storage, read
 from lamina.core.tensor import Tensor, wrap
 from lamina.errors import ArgumentError, DTypeError, TraceError
 from lamina.ir import Function, Region, TensorType, Value
+from lamina.nn import GraphCell
 from lamina.source import Author, Location, author_of_file, user_location
 from lamina.transforms.jit.places import Place
 from lamina.transforms.jit.specialisation import Choices, Specialisation, Tracing
@@ -43,6 +44,8 @@ def named_arguments(function: Callable[..., Any], args: Sequence[Any]) -> dict[s
     except (TypeError, ValueError):  # Not every callable has a signature.
         parameters = []
     names = [each.name for each in parameters if each.kind < each.VAR_POSITIONAL]
+    if isinstance(plain, GraphCell):
+        names = list(plain.graph.input_names)
     names += [f"input{at}" for at in range(len(names), len(args))]
     pairs = [pair for name, arg in zip(names, args, strict=False) for pair in _leaves(arg, name)]
     pairs = [(name, leaf) for name, leaf in pairs if is_tensor(leaf)]
