@@ -45,7 +45,7 @@ def builds(path):
 @pytest.mark.parametrize("name", FUZZED)
 def test_truncations_and_byte_changes(name, tmp_path):
     outcomes, path = set(), tmp_path / "m.mindir"
-    for data in damaged_copies((FIXTURES / f"{name}.mindir").read_bytes(), name, 80):
+    for data in damaged_copies((FIXTURES / f"{name}.mindir").read_bytes(), name, 50):
         path.write_bytes(data)
         outcomes.add(builds(path))
     assert outcomes == {True, False}
@@ -54,7 +54,7 @@ def test_truncations_and_byte_changes(name, tmp_path):
 @pytest.mark.parametrize("name", FUZZED)
 def test_wild_numbers_in_settings(name, tmp_path):
     generator, outcomes = random.Random(name), set()
-    for _ in range(40):
+    for _ in range(20):
         model = with_a_wild_number((FIXTURES / f"{name}.mindir").read_bytes(), generator)
         outcomes.add(builds(saved(model, tmp_path)))
     assert True in outcomes

@@ -37,8 +37,6 @@ def primitive_case(primitive, dtype):
         ]
         if sample.attrs.get("dtype") in dtypes.COMPLEXES:
             continue
-        if primitive is primitives.conv_transpose and given[0].ndim == 5:  # Too many axes.
-            continue
         if primitive is primitives.convert:  # Out of range, the result is MindSpore's own.
             given = [abs(each) for each in given]
         with numpy.errstate(all="ignore"):

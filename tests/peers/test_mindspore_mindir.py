@@ -82,7 +82,8 @@ def test_special_files_of_mindspores(run_mindspore, tmp_path):
         x, net = ms.Tensor(np.float32([[1, 2, 3]])), nn.Dense(3, 2)
         ms.export(Doubled(), x, file_name="custom", file_format="MINDIR")
         for mode in ("AES-GCM", "AES-CBC"):
-            ms.export(net, x, file_name=mode, file_format="MINDIR", enc_key=b"k" * 16, enc_mode=mode)
+            cipher = {"enc_key": b"k" * 16, "enc_mode": mode}
+            ms.export(net, x, file_name=mode, file_format="MINDIR", **cipher)
         serialization.TOTAL_SAVE = 0
         ms.export(net, x, file_name="split", file_format="MINDIR")
         np.savez("split_graph.npz", x_x=x.asnumpy(), y0=net(x).asnumpy())

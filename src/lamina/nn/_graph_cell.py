@@ -26,7 +26,7 @@ class GraphCell(Cell):
                 "pass what lamina.load(path) returns",
             )
         self.graph = graph
-        opened = getattr(graph, "_with_weights_as_inputs", lambda: (graph, {}))
+        opened: Any = getattr(graph, "_with_weights_as_inputs", lambda: (graph, {}))
         self._model, arrays = opened()
         weights = {
             name: Parameter(array, name, requires_grad=not name.endswith(_STATISTICS))

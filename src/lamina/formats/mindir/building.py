@@ -17,7 +17,7 @@ from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.formats.onnx.tracing import Budget, ImportTrace, constant, current
 from lamina.ir import Array, Function, TensorType, dtypes
 from lamina.numpy import where
-from lamina.source import Location
+from lamina.source import FileLocation
 from lamina.transforms.staging import Staged
 
 # A damaged node can hand any value to NumPy, Python or an op.
@@ -52,7 +52,7 @@ class Builder:
         given = dict(zip(self._float_keys().values(), inputs[count:], strict=False))
         for name, staged in zip(self._inputs, inputs, strict=False):
             staged.value.name = name
-        state.location = Location(f"{self._path}, weights", 0)
+        state.location = FileLocation(f"{self._path}, weights", 0)
         try:
             with tracing(trace), np.errstate(all="ignore"):
                 results = _Run(self._path, self._program, given).results(inputs[:count])
@@ -104,7 +104,7 @@ class _Run:
         tail, ending = graph.tail_call(), None
         try:
             for node in graph.nodes.values():
-                state.location = Location(f"{self._path}, {node.label}", node.number)
+                state.location = FileLocation(f"{self._path}, {node.label}", node.number)
                 result = self._result(node, names, node is tail)
                 if node is tail:
                     ending, result = result, Token.STATE

@@ -139,7 +139,8 @@ class Caller:
 
     def _branch(self, flag: Raw, sides: Sequence[Callable[[], _Exits]]) -> _Exits:
         """Both sides if they fit together, else the one that these inputs take."""
-        before, written = self._writes.newer, {}
+        before = self._writes.newer
+        written = dict(before)
         try:
             traced = []
             for side in sides:

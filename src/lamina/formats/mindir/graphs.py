@@ -97,7 +97,8 @@ class Program:
             for name in names:
                 tables = (defined, self.constants, self.weights, self.graphs)
                 if not any(name in table for table in tables):
-                    raise ModelError(f"{user} uses {name!r}, which nothing before it defines")
+                    problem = f"{user} uses {name!r}, which nothing before it defines"
+                    raise ModelError(problem, "the file is truncated or damaged: get it again")
 
         for node in graph.nodes.values():
             check(node.label, node.inputs)

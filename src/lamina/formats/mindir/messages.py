@@ -10,7 +10,7 @@ from lamina.formats.schema import build_messages
 from lamina.ir import DType, dtypes
 
 VERSION = 3
-"""The newest `mind_ir_version`. From 2 on, an operator may take its settings as inputs."""
+"""The newest `mind_ir_version`. Its operators may take their settings as inputs."""
 LARGEST_FILE = 2**31 - 1
 """In bytes. It is protobuf's own limit; larger weights go in files beside the model."""
 

@@ -34,7 +34,7 @@ _NOTES = frozenset(
     recompute_comm_op offload non_task visited is_load max_length keep_alive
     IsFeatureMapOutput IsFeatureMapInputList pri_format skip_redistribution""".split()  # noqa: SIM905
 )
-_SPELLINGS = {"format": "data_format"}
+_SPELLINGS = {"format": "data_format", "transpose_x1": "transpose_a", "transpose_x2": "transpose_b"}
 
 
 class Operator:
@@ -71,7 +71,7 @@ class Operator:
                 yield f"with {name}={value!r:.40}"
 
     def __call__(self, inputs: Sequence[Any], attributes: Mapping[str, Any]) -> Any:
-        for lack in self.lacks(inputs, attributes):
+        if lack := next(self.lacks(inputs, attributes), None):
             raise ModelError(f"it is not supported {lack}")
         if self._places is None:
             own = {name: value for name, value in attributes.items() if name in self._parameters}
@@ -85,7 +85,7 @@ def _is_among(value: Any, allowed: Container[Any]) -> bool:
 
 
 def settings_of(attributes: Mapping[str, Any]) -> dict[str, Any]:
-    """The attributes that bear on a result, with their words in lower case."""
+    """The attributes under one spelling each, with their words in lower case."""
     return {
         _SPELLINGS.get(name, name): value.lower() if _is_word(name, value) else value
         for name, value in attributes.items()

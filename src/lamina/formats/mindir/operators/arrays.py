@@ -50,7 +50,7 @@ def _arange(start: Any, end: Any, step: Any, dtype: Any = None) -> Tensor:
 
 
 @operator("LinSpace LinSpaceExt")
-def _linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Tensor:
+def _linspace(start: Any, stop: Any, num: Any, dtype: Any = None) -> Any:
     reserve(number(num))
     own = getattr(start, "dtype", dtypes.FLOAT32)
     return np.linspace(start, stop, number(num), dtype=dtype_of(dtype, own))
@@ -145,21 +145,21 @@ def _mirror_pad(x: Tensor, paddings: Any, *, mode: str = "reflect") -> Tensor:
 
 
 @operator("DepthToSpace", data_format=CHANNELS_FIRST, mode=("dcr",))
-def _depth_to_space(x: Tensor, block_size: int) -> Tensor:
+def _depth_to_space(x: Tensor, block_size: int) -> Any:
     batch, _, height, width = x.shape
     blocks = x.reshape(batch, block_size, block_size, -1, height, width).transpose(0, 3, 4, 1, 5, 2)
     return blocks.reshape(batch, -1, height * block_size, width * block_size)
 
 
 @operator("SpaceToDepth", data_format=CHANNELS_FIRST)
-def _space_to_depth(x: Tensor, block_size: int) -> Tensor:
+def _space_to_depth(x: Tensor, block_size: int) -> Any:
     batch, channels, rows, columns = *x.shape[:2], *(each // block_size for each in x.shape[2:])
     blocks = x.reshape(batch, channels, rows, block_size, columns, block_size)
     return blocks.transpose(0, 3, 5, 1, 2, 4).reshape(batch, -1, rows, columns)
 
 
 @operator("SpaceToBatchND")
-def _space_to_batch(x: Tensor, *, block_shape: Any, paddings: Any) -> Tensor:
+def _space_to_batch(x: Tensor, *, block_shape: Any, paddings: Any) -> Any:
     blocks, kept = ints(block_shape), x.ndim - len(paddings)
     x = _padded(x, [*[(0, 0)] * kept, *map(ints, paddings)])
     counts = [length // block for length, block in zip(x.shape[kept:], blocks, strict=True)]

@@ -207,7 +207,7 @@ def _logit(x: Tensor, eps: float | None = None) -> Tensor:
 
 
 @operator("MaskedFill MaskedFillScalar InplaceMaskedFillScalar InplaceMaskedFillTensor")
-def _masked_fill(x: Tensor, mask: Tensor, value: Any) -> Tensor:
+def _masked_fill(x: Tensor, mask: Tensor, value: Any) -> Any:
     return np.where(mask, _cast(value, x.dtype), x)
 
 

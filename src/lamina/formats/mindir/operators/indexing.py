@@ -63,7 +63,7 @@ def _with_slices(x: Tensor, value: Tensor, begin: Any, end: Any, strides: Any) -
 
 
 @operator("OneHot OneHotExt")
-def _one_hot(indices: Tensor, depth: Any, on: Tensor, off: Tensor, axis: int = -1) -> Tensor:
+def _one_hot(indices: Tensor, depth: Any, on: Tensor, off: Tensor, axis: int = -1) -> Any:
     """An index outside the depth gives a row without `on`."""
     depth = number(depth)
     depth = number(indices.max()) + 1 if depth == -1 else depth
@@ -93,7 +93,7 @@ def _embedding(indices: Tensor, weight: Tensor, padding_idx: int | None = None) 
 
 
 @operator("EmbeddingLookup", bprop_return_sparse=DERIVED)
-def _lookup(table: Tensor, indices: Tensor, offset: Any = 0) -> Tensor:
+def _lookup(table: Tensor, indices: Tensor, offset: Any = 0) -> Any:
     """An index outside the table gives zeros."""
     places = indices - number(offset)
     is_inside = (places >= 0) & (places < len(table))
@@ -102,7 +102,7 @@ def _lookup(table: Tensor, indices: Tensor, offset: Any = 0) -> Tensor:
 
 
 @operator("ScatterNd")
-def _scatter_into_zeros(indices: Tensor, updates: Tensor, shape: Any) -> Tensor:
+def _scatter_into_zeros(indices: Tensor, updates: Tensor, shape: Any) -> Any:
     zeros = np.broadcast_to(np.zeros((), updates.dtype), ints(shape))
     return ops.tensor_scatter_add(zeros, indices, updates)
 

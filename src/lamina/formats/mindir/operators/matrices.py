@@ -10,7 +10,7 @@ from lamina.formats.mindir.table import DERIVED, number, operator, operators
 _FIRST_AXIS_OF_THREE = -65530
 
 
-@operator("MatMul BatchMatMul", transpose_x1=DERIVED, transpose_x2=DERIVED)
+@operator("MatMul BatchMatMul")
 def _product(a: Tensor, b: Tensor, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
     return np.matmul(a.mT if transpose_a else a, b.mT if transpose_b else b)
 

@@ -51,7 +51,7 @@ def _padding(pad_mode: Any, pad: Any, pad_list: Any = None) -> tuple[str, Any]:
     return "pad", amounts[0] if len(amounts) == 1 else amounts
 
 
-@operator("Conv2D Conv3D", **_FILTER, strides=DERIVED, dilations=DERIVED)
+@operator("Conv2D Conv3D", **_FILTER)
 def _convolve(
     x: Tensor,
     weight: Tensor,
@@ -62,9 +62,11 @@ def _convolve(
     stride: Any = 1,
     dilation: Any = 1,
     group: int = 1,
+    strides: Any = None,
+    dilations: Any = None,
 ) -> Tensor:
     rank = weight.ndim - 2
-    strides, dilations = _spatial(stride, rank), _spatial(dilation, rank)
+    strides, dilations = _spatial(strides or stride, rank), _spatial(dilations or dilation, rank)
     mode, padding = _padding(pad_mode, pad, pad_list)
     return convolution("it", rank, x, weight, None, strides, mode, padding, dilations, group)
 
@@ -102,7 +104,7 @@ def _convolve_transposed(
     )
 
 
-@operator("Conv3DTranspose", **_FILTER, strides=DERIVED, dilations=DERIVED, input_size=DERIVED)
+@operator("Conv3DTranspose", **_FILTER, input_size=DERIVED)
 def _convolve_transposed_3d(
     x: Tensor,
     weight: Tensor,
@@ -114,7 +116,10 @@ def _convolve_transposed_3d(
     pad: Any = 0,
     pad_list: Any = None,
     group: int = 1,
+    strides: Any = None,
+    dilations: Any = None,
 ) -> Tensor:
+    stride, dilation = strides or stride, dilations or dilation
     strides, spans = _spatial(stride, 3), spans_of(weight.shape[2:], _spatial(dilation, 3))
     mode, amounts = _padding(pad_mode, pad, pad_list)
     pairs, extras = read_padding("it", mode, amounts, 3), _spatial(output_padding, 3)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,8 +14,9 @@ from lamina.formats.mindir.messages import TYPE_IDS
 from lamina.ir import Array, DType, Op, Shape, TensorType, dtypes
 
 TYPE_ID_OF = {dtype: number for number, dtype in TYPE_IDS.items()}
-_MOST_AXES = 8
-"""What MindSpore's CPU kernels take."""
+MOST_AXES = 8
+"""What most of MindSpore's CPU kernels take."""
+_FOR_ANY_RANK = ("Concat", "Gather", "Reshape", "Transpose", "lacking")
 _PREDICATES = ("Equal", "NotEqual", "Less", "LessEqual", "IsNan")
 
 
@@ -91,6 +93,8 @@ class Wire:
 
     def broadcast(self, shape: Sequence[int]) -> Wire:
         shape = tuple(shape)
+        if len(shape) > MOST_AXES and not self.shape:
+            return self.broadcast([math.prod(shape)]).reshape(shape)
         return self if shape == self.shape else self.then("BroadcastTo", shape, shape=shape)
 
     def transpose(self, order: Sequence[int]) -> Wire:
@@ -167,8 +171,8 @@ class Draft:
     ) -> Wire:
         """Add a node. One that is no tensor has no type."""
         shape, dtype = type or ((), dtypes.BOOL)
-        if len(shape) > _MOST_AXES and kind != "lacking":
-            raise LackError(f"a tensor of over {_MOST_AXES} axes, in the op or in the parts of it")
+        if len(shape) > MOST_AXES and kind not in _FOR_ANY_RANK:
+            raise LackError(f"arithmetic on a tensor of over {MOST_AXES} axes")
         wire = Wire(self, kind, list(operands), attributes or {}, shape, dtype, self.origin)
         self._open[-1].nodes.append(wire)
         return wire

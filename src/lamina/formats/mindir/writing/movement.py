@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from lamina import primitives as p
-from lamina.formats.mindir.writing.draft import Wire
+from lamina.formats.mindir.writing.draft import MOST_AXES, Wire
 from lamina.formats.mindir.writing.elementwise import Rule, computing_type
 from lamina.ir import Op, Primitive, Shape, TensorType, Value, dtypes
 from lamina.primitives.movement import inverse_permutation
@@ -15,6 +15,12 @@ from lamina.primitives.movement import inverse_permutation
 def sliced(x: Wire, starts: Shape, sizes: Shape, steps: Shape) -> Wire:
     """A slice that reaches an axis's end says so in a mask, and then fits any length."""
     if sizes == x.shape and all(step == 1 for step in steps):
+        return x
+    if len(sizes) > MOST_AXES:
+        for axis, (start, size, step) in enumerate(zip(starts, sizes, steps, strict=True)):
+            before, after = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
+            rows = x.reshape((before, x.shape[axis], after))
+            x = part(rows, 1, start, size, step).reshape(_replaced(x.shape, axis, size))
         return x
     if backwards := tuple(axis for axis, step in enumerate(steps) if step < 0):
         # MindSpore's CPU kernel goes wrong on some negative steps.
