@@ -10,18 +10,23 @@ PEERS := .venv-peers
 MINDSPORE := .venv-mindspore
 INSTALL := -m pip install --quiet --disable-pip-version-check --editable
 
+# pip does this for an ordinary install. Without it, a Python that writes no bytecode starts slowly.
+BYTECODE := -m compileall -q src
+
 .PHONY: demo test test-peers bench lint
 
 demo: $(VENV)/installed-plain
 	$(VENV)/bin/python -m lamina demo $(ARGS)
 
 test: $(VENV)/installed-test
+	@$(VENV)/bin/python $(BYTECODE)
 	$(VENV)/bin/python -m pytest -n auto $(ARGS)
 
 test-peers: $(PEERS)/installed-peers $(MINDSPORE)/installed-mindspore
 	$(PEERS)/bin/python -m pytest tests/peers $(ARGS)
 
 bench: $(PEERS)/installed-peers
+	@$(PEERS)/bin/python $(BYTECODE)
 	$(PEERS)/bin/python benchmarks/run.py $(ARGS)
 
 lint: $(VENV)/installed-test
