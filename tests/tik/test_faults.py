@@ -118,8 +118,8 @@ def test_an_output_left_unwritten():
 
 
 def test_a_fault_in_the_last_of_many_trips():
-    with pytest.raises(KernelError, match="element 44807 of in0"):
-        operator(copy(trips=700, shift=8))(np.ones(700 * 64, "f4"))
+    with pytest.raises(KernelError, match="element 64007 of in0"):
+        operator(copy(trips=1000, shift=8))(np.ones(1000 * 64, "f4"))
 
 
 def test_unwritten_memory_as_an_address():

@@ -238,3 +238,24 @@ def test_a_script_of_three_files(tmp_path):
     assert "two inputs with the index 0" in done.stderr and "run on the CPU" in done.stderr
     assert {each.name for each in tmp_path.iterdir()} == {*FILES, "network.air"}
     close(lm.load(tmp_path / "network.air")(X[0, :3], Y[0, :3]), X[0, :3] - Y[0, :3])
+
+
+def test_optional_inputs_and_attributes_of_custom(ms):
+    def shifted(x, bias, z, amount, kernel_name):
+        def body(t, source, *others):
+            ub, more = (t.Tensor("float32", source.shape, UB, name) for name in ("ub", "more"))
+            t.h_data_move(ub, source)
+            t.h_add(ub, ub, amount)
+            if bias is not None:
+                t.h_data_move(more, others[0])
+                t.h_add(ub, ub, more)
+            t.h_data_move(others[-1], ub)
+
+        built(body, [X] if bias is None else [X, X], [X])
+
+    info = ms.ops.CustomRegOp().input(0, "x").input(1, "bias", "optional").output(0, "z")
+    shift = ms.ops.Custom(shifted, func_type="tbe", reg_info=info.attr("amount").get_op_info())
+    close(shift(X, Y, 1.0), X + Y + 1)
+    close(shift.add_prim_attr("amount", 2.0)(X, None), X + 2)
+    with pytest.raises(LaminaError, match="needs its input 'x'"):
+        ms.ops.Custom(shifted, X.shape, X.dtype, "tbe", reg_info=info.get_op_info())(None, Y, 1.0)

@@ -5,12 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from lamina import primitives
 from lamina.compat.classes.primitive import attribute_of
 from lamina.compat.custom import layouts
-from lamina.core.dispatch import bind_all, state, tracing
+from lamina.core.dispatch import Raw, bind_all, state, tracing
 from lamina.core.promotion import as_dtype, to_raw
 from lamina.core.tensor import Tensor, as_tensor, wrap
 from lamina.errors import ArgumentError, DTypeError, ShapeError
@@ -18,6 +16,14 @@ from lamina.ir import Function, TensorType
 from lamina.transforms.autodiff.custom import call_with_bprop
 
 _Types = Sequence[TensorType]
+_Optional = Sequence[TensorType | None]
+
+
+def operands_of(inputs: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any]]:
+    """The inputs as tensors, their shapes and their dtypes. An absent one is None in each."""
+    tensors = [None if each is None else as_tensor(each) for each in inputs]
+    shapes = [None if each is None else list(each.shape) for each in tensors]
+    return tensors, shapes, [None if each is None else each.dtype for each in tensors]
 
 
 def result_types(shapes: Any, dtypes: Any) -> tuple[list[TensorType], bool]:
@@ -45,11 +51,9 @@ class TikOperator:
         """The results, typed by a Primitive's `infer_shape` and `infer_dtype`."""
         if not hasattr(primitive, "infer_shape") or not hasattr(primitive, "infer_dtype"):
             raise ArgumentError(f"{self._name} needs the methods infer_shape and infer_dtype")
-        tensors = [*map(as_tensor, inputs)]
-        types, is_several = result_types(
-            primitive.infer_shape(*(list(each.shape) for each in tensors)),
-            primitive.infer_dtype(*(each.dtype for each in tensors)),
-        )
+        tensors, shapes, dtypes = operands_of(inputs)
+        inferred = primitive.infer_shape(*shapes), primitive.infer_dtype(*dtypes)
+        types, is_several = result_types(*inferred)
         attributes = self.attributes_of(primitive)
 
         def run(*given: Tensor) -> Any:
@@ -71,44 +75,37 @@ class TikOperator:
                 raise ArgumentError(f"{self._name} has no attribute {attribute['name']!r}")
         return values
 
-    def call(
-        self, inputs: Sequence[Tensor], outputs: _Types, attributes: list[Any]
-    ) -> list[Tensor]:
-        """Run the kernel, or record its call."""
-        from lamina.compat.tik.functions import explaining
-
-        types = [TensorType(each.shape, each.dtype) for each in inputs]
+    def call(self, inputs: Sequence[Any], outputs: _Types, attributes: list[Any]) -> list[Tensor]:
+        """Run the kernel, or record its call. An optional input may be None, or left off."""
+        inputs = [*inputs, *[None] * (len(self._info.get("inputs", ())) - len(inputs))]
+        self._check_required(inputs)
+        types = [None if x is None else TensorType(x.shape, x.dtype) for x in inputs]
         formats = self._layouts([*types, *outputs])
-        raws = [
-            to_raw(layouts.stored(x, layout)) for x, layout in zip(inputs, formats, strict=False)
-        ]
         key = (*types, *outputs, repr(attributes))
         if key not in self._built:
             with tracing(None):
                 self._built[key] = self._kernel(types, outputs, formats, attributes)
-        program, function = self._built[key]
-        results: list[Any] = []
-
-        def run() -> None:
-            results.extend(bind_all(primitives.call, *raws, callee=function))
-
-        if state.trace is None:
-            explaining(program, run, lambda: [*map(np.asarray, raws)])
-        else:
-            run()
-        rows = zip(results, outputs, formats[len(inputs) :], strict=True)
+        given = zip(inputs, formats, strict=False)
+        raws = [to_raw(layouts.stored(x, layout)) for x, layout in given if x is not None]
+        rows = zip(_run(*self._built[key], raws), outputs, formats[len(inputs) :], strict=True)
         return [layouts.restored(wrap(raw), type.shape, layout) for raw, type, layout in rows]
 
-    def _layouts(self, types: _Types) -> list[str]:
+    def _check_required(self, inputs: Sequence[Any]) -> None:
+        for port, value in zip(self._info.get("inputs", ()), inputs, strict=False):
+            if value is None and port["param_type"] == "required":
+                raise ArgumentError(f"{self._name} needs its input {port['name']!r}")
+
+    def _layouts(self, types: _Optional) -> list[str]:
         """Those of a registered combination that has these dtypes: plain ones, if possible."""
-        rows, names = self._info.get("dtype_format"), [each.dtype.name for each in types]
+        rows = self._info.get("dtype_format")
+        names = ["" if each is None else each.dtype.name for each in types]
         if not rows:
             return [""] * len(types)
         fitting = [
             [pair[1] for pair in row]
             for row in rows
             if len(row) == len(names)
-            and all(pair[0] in ("", name) for pair, name in zip(row, names, strict=True))
+            and all(pair[0] in ("", name) for pair, name in zip(row, names, strict=True) if name)
         ]
         if not fitting:
             listed = "; ".join(", ".join(pair[0] for pair in row) for row in rows)
@@ -119,16 +116,17 @@ class TikOperator:
         return min(fitting, key=lambda row: sum(each not in layouts.PLAIN for each in row))
 
     def _kernel(
-        self, inputs: _Types, outputs: _Types, formats: list[str], attributes: list[Any]
+        self, inputs: _Optional, outputs: _Types, formats: list[str], attributes: list[Any]
     ) -> tuple[Any, Function]:
         from lamina.compat.tik.functions import function_of
         from lamina.compat.tik.instance import BUILT
 
         pairs = list(zip([*inputs, *outputs], formats, strict=True))
+        described = [None if type is None else _described(type, layout) for type, layout in pairs]
         built: list[Any] = []
         token = BUILT.set(built)
         try:
-            self._build(*(_described(*pair) for pair in pairs), *attributes, **self._kernel_name())
+            self._build(*described, *attributes, **self._kernel_name())
         finally:
             BUILT.reset(token)
         if not built:
@@ -136,18 +134,12 @@ class TikOperator:
                 f"the function of {self._name} did not call BuildCCE",
                 "write it in TIK: kernels in the TBE DSL are not supported",
             )
-        stored = [
-            type
-            if layout in layouts.PLAIN
-            else type._replace(shape=layouts.stored_shape(type.shape, layout))
-            for type, layout in pairs
-        ]
-        program = built[-1]
-        self._check_ports("inputs", program, stored[: len(inputs)])
-        self._check_ports("outputs", program, stored[len(inputs) :])
-        program = replace(program, aliases=self._aliases(program))
-        function = function_of(program, self._name, stored[: len(inputs)], stored[len(inputs) :])
-        return program, replace(function, definition=self._build)
+        stored = [layouts.stored_type(type, layout) for type, layout in pairs if type is not None]
+        given, results = stored[: -len(outputs)], stored[-len(outputs) :]
+        self._check_ports("inputs", built[-1], given)
+        self._check_ports("outputs", built[-1], results)
+        program = replace(built[-1], aliases=self._aliases(built[-1], inputs))
+        return program, function_of(program, self._name, given, results)
 
     def _kernel_name(self) -> dict[str, str]:
         is_wanted = "kernel_name" in inspect.signature(self._build).parameters
@@ -163,25 +155,33 @@ class TikOperator:
                 program.location,
             )
 
-    def _aliases(self, program: Any) -> dict[Any, Any]:
-        names = [
-            [port["name"] for port in self._info.get(key, ())] for key in ("inputs", "outputs")
-        ]
-        inputs = dict(zip(names[0], program.inputs, strict=False))
+    def _aliases(self, program: Any, types: _Optional) -> dict[Any, Any]:
+        ports = zip(self._info.get("inputs", ()), types, strict=False)
+        names = [port["name"] for port, type in ports if type is not None]
+        inputs = dict(zip(names, program.inputs, strict=False))
         aliases = {}
-        for name, output in zip(names[1], program.outputs, strict=False):
-            source = inputs.get(name) if name else None
+        for port, output in zip(self._info.get("outputs", ()), program.outputs, strict=False):
+            source = inputs.get(port["name"]) if port["name"] else None
             if source is not None and (source.size, source.type) == (output.size, output.type):
                 source.buffer.views |= output.buffer.views
                 aliases[output.buffer] = source.buffer
         return aliases
 
 
+def _run(program: Any, function: Function, raws: list[Raw]) -> list[Raw]:
+    from lamina.compat.tik.functions import explained
+
+    if state.trace is not None:
+        return bind_all(primitives.call, *raws, callee=function)
+    with explained(program, raws):
+        return bind_all(primitives.call, *raws, callee=function)
+
+
 def _described(type: TensorType, layout: str) -> dict[str, Any]:
     """A tensor, as a kernel's function is told of it."""
     plain = "NCHW" if type.ndim == 4 else "ND"
     return {
-        "shape": layouts.stored_shape(type.shape, layout),
+        "shape": layouts.stored_type(type, layout).shape or (1,),
         "ori_shape": type.shape or (1,),
         "dtype": type.dtype.name,
         "format": plain if layout in layouts.PLAIN else layout,

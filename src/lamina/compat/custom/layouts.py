@@ -5,7 +5,7 @@ import numpy as np
 import lamina.numpy as lnp
 from lamina.compat.missing import UnsupportedError
 from lamina.core.tensor import Tensor
-from lamina.ir import Shape
+from lamina.ir import Shape, TensorType
 
 PLAIN = ("", "DefaultFormat", "ND", "NCHW")
 _TILE = 16
@@ -28,12 +28,12 @@ def _plan(shape: Shape, layout: str) -> tuple[Shape, Shape, Shape]:
     )
 
 
-def stored_shape(shape: Shape, layout: str) -> Shape:
-    """The shape that the kernel sees."""
+def stored_type(type: TensorType, layout: str) -> TensorType:
+    """The type that the kernel sees."""
     if layout in PLAIN:
-        return shape or (1,)
-    _, split, order = _plan(shape, layout)
-    return tuple(split[axis] for axis in order)
+        return type
+    _, split, order = _plan(type.shape, layout)
+    return TensorType(tuple(split[axis] for axis in order), type.dtype)
 
 
 def stored(x: Tensor, layout: str) -> Tensor:

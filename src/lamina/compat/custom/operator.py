@@ -7,11 +7,11 @@ import numpy as np
 
 from lamina import primitives
 from lamina.compat.classes.primitive import PrimitiveWithInfer
-from lamina.compat.custom.kernels import TikOperator, result_types, with_gradient
+from lamina.compat.custom.kernels import TikOperator, operands_of, result_types, with_gradient
 from lamina.compat.missing import UnsupportedError
 from lamina.core.dispatch import bind_all
 from lamina.core.promotion import to_raw
-from lamina.core.tensor import Tensor, as_tensor, wrap
+from lamina.core.tensor import Tensor, wrap
 from lamina.errors import ArgumentError, ShapeError
 from lamina.ir import Array, TensorType
 
@@ -54,19 +54,18 @@ class Custom(PrimitiveWithInfer):
         return self.bprop
 
     def __call__(self, *inputs: Any) -> Any:
-        attributes: Sequence[Any] = ()
-        if self._operator and self._attribute_count:
-            inputs, attributes = inputs[: self._input_count], inputs[self._input_count :]
-            attributes = attributes or self._operator.attributes_of(self)
-        tensors = [*map(as_tensor, inputs)]
+        count = self._input_count if self._attribute_count else len(inputs)
+        inputs, given_attributes = inputs[:count], inputs[count:]
+        tensors, shapes, dtypes = operands_of(inputs)
         types, is_several = result_types(
-            _inferred(self.out_shape, [list(each.shape) for each in tensors], attributes),
-            _inferred(self.out_dtype, [each.dtype for each in tensors], attributes),
+            _inferred(self.out_shape, shapes, given_attributes),
+            _inferred(self.out_dtype, dtypes, given_attributes),
         )
 
         def run(*given: Tensor) -> Any:
             if self._operator:
-                results = self._operator.call(given, types, list(attributes))
+                attributes = list(given_attributes) or self._operator.attributes_of(self)
+                results = self._operator.call(given, types, attributes)
             else:
                 results = _call_back(self.func, given, tuple(types))
             return tuple(results) if is_several else results[0]

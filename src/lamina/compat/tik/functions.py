@@ -1,22 +1,24 @@
 """Makes a program a Function, once it has passed every check that its inputs cannot change."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import count
+from typing import Any
 
 import numpy as np
 
 from lamina import primitives
-from lamina.compat.tik.faults import CheckLocation
+from lamina.compat.tik.faults import CheckLocation, KernelError
 from lamina.compat.tik.lowering import lower
 from lamina.compat.tik.program import Program, Step
 from lamina.compat.tik.simulator import Simulator
 from lamina.compiler.simplify import simplify
 from lamina.core.kernels import compile_function
 from lamina.errors import OutOfRangeError
-from lamina.ir import Array, Function, Region, TensorType
+from lamina.ir import Function, Region, TensorType
 
-_MOST_SIMULATED_STEPS = 2000
-"""About as long as compiling the checks takes."""
+_LEAST_STEPS, _STEPS_PER_OP = 2000, 20
+"""The simulator may take about as long as compiling the checks would, at 0.3 ms a step."""
 
 
 class _TooLongError(Exception):
@@ -44,10 +46,10 @@ def function_of(
 
 def _check_once(program: Program, types: Sequence[TensorType], checks: Function) -> None:
     zeros = [np.zeros(*type) for type in types]
-    steps = count()
+    steps, most = count(), _LEAST_STEPS + _STEPS_PER_OP * len(list(checks.body.walk()))
 
     def limit(step: Step) -> None:
-        if next(steps) > _MOST_SIMULATED_STEPS:
+        if next(steps) > most:
             raise _TooLongError
 
     try:
@@ -56,20 +58,19 @@ def _check_once(program: Program, types: Sequence[TensorType], checks: Function)
         pass
     else:
         return
-    explaining(program, lambda: compile_function(checks, "cpu").executable.run(), lambda: zeros)
+    with explained(program, zeros):
+        compile_function(checks, "cpu").executable.run()
 
 
-def explaining(
-    program: Program, run: Callable[[], object], inputs: Callable[[], list[Array]]
-) -> None:
-    """Run compiled code. If a check in it fails, the simulator says exactly why."""
+@contextmanager
+def explained(program: Program, inputs: Sequence[Any]) -> Iterator[None]:
+    """If a check in compiled code fails meanwhile, the simulator says exactly why."""
     try:
-        run()
+        yield
     except OutOfRangeError as error:
-        if not isinstance(error.location, CheckLocation):
-            raise
-        failure = error
-    else:
-        return
-    Simulator(program, is_strict=True).results(inputs())
-    raise failure
+        if isinstance(error.location, CheckLocation):
+            try:
+                Simulator(program, is_strict=True).results(list(inputs))
+            except KernelError as exact:
+                raise exact from None
+        raise
