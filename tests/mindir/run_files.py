@@ -5,9 +5,19 @@ from pathlib import Path
 import mindspore as ms
 import numpy as np
 
+
+def tensor(array):
+    """An archive gives bfloat16 back as plain bytes."""
+    if array.dtype.kind != "V":
+        return ms.Tensor(array)
+    bits = np.array(array.view(np.uint16), np.uint32)
+    bits <<= np.uint32(16)
+    return ms.Tensor(bits.view(np.float32), ms.bfloat16)
+
+
 ms.set_context(mode=ms.GRAPH_MODE)
 for path in sorted(Path().glob("*.mindir")):
-    inputs = [ms.Tensor(each) for each in np.load(path.with_suffix(".npz")).values()]
+    inputs = [tensor(each) for each in np.load(path.with_suffix(".npz")).values()]
     try:
         results = ms.nn.GraphCell(ms.load(str(path)))(*inputs)
         results = results if isinstance(results, tuple) else [results]

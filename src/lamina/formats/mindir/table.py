@@ -25,6 +25,8 @@ UNKNOWN = object()
 """An input that is not a constant."""
 DERIVED = None
 """For a setting that repeats what the inputs or other settings say, or that changes no result."""
+MOST_PIECES = 2048
+"""Of a resize's factor and an adaptive pool's length, which may cost some ops each."""
 CHANNELS_FIRST = (0, 14, "nchw", "ncdhw")
 
 # Notes for MindSpore's compiler, which say nothing of what an operator computes.
@@ -125,10 +127,10 @@ def number(value: Any) -> Any:
     return numbers_of(value).item() if isinstance(value, Tensor) else value
 
 
-def count(value: Any) -> int:
+def count(value: Any, most: int = limits.LONGEST_LIST) -> int:
     """A number of things that are made one by one."""
-    if abs(found := int(number(value))) > limits.LONGEST_LIST:
-        raise LimitError(f"a count of {found:,} passes the limit of {limits.LONGEST_LIST:,}")
+    if abs(found := int(number(value))) > most:
+        raise LimitError(f"a count of {found:,} passes the limit of {most:,}")
     return found
 
 

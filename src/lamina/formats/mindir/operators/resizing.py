@@ -6,7 +6,7 @@ import numpy
 
 from lamina import ops
 from lamina.core.tensor import Tensor
-from lamina.formats.mindir.table import Meaning, count, ints, operator, operators
+from lamina.formats.mindir.table import MOST_PIECES, Meaning, count, ints, operator, operators
 from lamina.numpy._arguments import widened
 from lamina.ops._resizing import _blended, _sources, _taps, resized
 
@@ -17,8 +17,11 @@ _KERNELS = {0: "bilinear", 1: "nearest"}
 _EDGES = {0: "zeros", 1: "border", 2: "reflection"}
 
 
-def _size(size: Any) -> tuple[int, ...]:
-    return tuple(map(count, ints(size)))
+def _size(x: Tensor, size: Any) -> tuple[int, ...]:
+    pairs = list(zip(x.shape[2:], map(count, ints(size)), strict=True))
+    for old, new in pairs:
+        count(new // old, MOST_PIECES)
+    return tuple(new for _, new in pairs)
 
 
 def _resize(kernel: str) -> Meaning:
@@ -26,7 +29,7 @@ def _resize(kernel: str) -> Meaning:
         x: Tensor, size: Any, align_corners: bool = False, half_pixel_centers: bool = False
     ) -> Tensor:
         coordinates = _COORDINATES[1 if align_corners else 2 * half_pixel_centers]
-        return resized("it", x, _size(size), kernel, coordinates)
+        return resized("it", x, _size(x, size), kernel, coordinates)
 
     return meaning
 
@@ -38,7 +41,7 @@ def _resize_cubic(
     """MindSpore reads the weights from a table, which moves a result by about 1 / 1000."""
     coordinates = _COORDINATES[1 if align_corners else 2 * half_pixel_centers]
     (y,), dtype = widened("it", x)
-    for axis, wanted in zip((3, 2), _size(size)[::-1], strict=True):
+    for axis, wanted in zip((3, 2), _size(x, size)[::-1], strict=True):
         length = y.shape[axis]
         sources = numpy.rint(_sources(length, wanted, coordinates, None) * _STEPS) / _STEPS
         y = _blended(y, axis, *_taps(sources, length, True, coordinates))
@@ -54,14 +57,14 @@ def _upsample(kernel: str, unaligned: str) -> Meaning:
         else:
             output_size = [n * scale for n, scale in zip(x.shape[2:], scales, strict=True)]
         coordinates = "align_corners" if align_corners else unaligned
-        return resized("it", x, _size(output_size), kernel, coordinates, scales)
+        return resized("it", x, _size(x, output_size), kernel, coordinates, scales)
 
     return meaning
 
 
 @operator("ResizeLinear1D", coordinate_transformation_mode=_COORDINATES)
 def _resize_rows(x: Tensor, size: Any, coordinate_transformation_mode: int = 1) -> Tensor:
-    return resized("it", x, _size(size), "linear", _COORDINATES[coordinate_transformation_mode])
+    return resized("it", x, _size(x, size), "linear", _COORDINATES[coordinate_transformation_mode])
 
 
 @operator("GridSampler2D GridSampler3D", interpolation_mode=_KERNELS, padding_mode=_EDGES)

@@ -8,6 +8,7 @@ from lamina.core.tensor import Tensor
 from lamina.formats.mindir.table import (
     CHANNELS_FIRST,
     DERIVED,
+    MOST_PIECES,
     Meaning,
     count,
     dtype_of,
@@ -242,7 +243,8 @@ def _output_size(x: Tensor, size: Any, rank: int) -> Shape:
         [-1 if each is None else each for each in size] if isinstance(size, tuple) else size, rank
     )
     return tuple(
-        old if new == -1 else new for old, new in zip(x.shape[-rank:], wanted, strict=True)
+        old if new == -1 else count(new, MOST_PIECES)
+        for old, new in zip(x.shape[-rank:], wanted, strict=True)
     )
 
 

@@ -15,7 +15,7 @@ from lamina.ir import Array, Function, Op, Region, TensorType, Value, dtypes
 RULES = {**elementwise.RULES, **movement.RULES, **reductions.RULES, **layers.RULES}
 _NOT_UNIQUE = "whose factors MindSpore's CPU kernel may give with other signs or in another order"
 GAPS = {
-    p.bitcast: "a view of the bits as another type, for which MindSpore has no CPU kernel",
+    p.bitcast: "a view of the bits as another type",
     p.eig: "linalg's eig, which needs complex numbers",
     p.eigh: f"linalg's eigh, {_NOT_UNIQUE}",
     p.fft: "fft, which needs complex numbers",
@@ -31,18 +31,20 @@ def lowered(function: Function) -> Draft:
     """The draft, with all that could not be written in its `lacking`."""
     body = patterns.prepared(function, keeps_operators=False, keeps_scans=False).body
     draft = Draft()
-
-    def main(inputs: list[Wire]) -> list[Wire]:
-        # MindSpore needs each result to come from an operator.
-        results = _region(draft, body, inputs)
-        return [
-            x.then("Identity") if x.kind in ("input", "Constant", "Load") else x for x in results
-        ]
-
-    draft.function(body.argument_types, main)
+    draft.function(
+        body.argument_types, lambda given: [*map(_computed, _region(draft, body, given))]
+    )
     for graph in draft.graphs:
         graph.prune()
     return draft
+
+
+def _computed(result: Wire) -> Wire:
+    """A result that comes from an operator. Identity has no CPU kernel for bfloat16."""
+    if result.kind not in ("input", "Constant", "Load"):
+        return result
+    wide = dtypes.FLOAT32 if result.dtype == dtypes.BFLOAT16 else result.dtype
+    return result.cast(wide).then("Identity").cast(result.dtype)
 
 
 def _region(draft: Draft, region: Region, inputs: Sequence[Wire]) -> list[Wire]:

@@ -133,6 +133,10 @@ def _scatter(op: Op, x: Wire, updates: Wire, *indices: Wire) -> Wire:
     return table.transpose(inverse_permutation(order)).reshape(shape).cast(x.dtype)
 
 
+def _concatenate(op: Op, *pieces: Wire) -> Wire:
+    return joined(pieces, op.attrs["axis"])
+
+
 def _windows(op: Op, x: Wire) -> Wire:
     axis, size, stride, dilation = (op.attrs[key] for key in ("axis", "size", "stride", "dilation"))
     count = op.result.shape[axis]
@@ -152,7 +156,7 @@ def _moving(rule: Rule) -> Rule:
 
 _RULES: dict[Primitive, Rule] = {
     p.broadcast: lambda op, x: x.broadcast(op.result.shape),
-    p.concatenate: lambda op, *pieces: joined(pieces, op.attrs["axis"]),
+    p.concatenate: _concatenate,
     p.gather: _gather,
     p.reshape: lambda op, x: x.reshape(op.result.shape),
     p.scatter: _scatter,
