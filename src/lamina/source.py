@@ -3,6 +3,7 @@
 import linecache
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from enum import Enum
 from functools import lru_cache
@@ -44,9 +45,29 @@ class Location(NamedTuple):
 
     def quote(self) -> str:
         """The place and its text, laid out as in a traceback."""
-        text = linecache.getline(self.file, self.line).strip()
-        place = f'  File "{self.file}", line {self.line}'
+        place, text = f'  File "{self.file}", line {self.line}', self.text().strip()
         return f"{place}\n    {text}" if text else place
+
+    def text(self) -> str:
+        """The line, or nothing if it cannot be read."""
+        return linecache.getline(self.file, self.line)
+
+    def warn(self, message: str, category: type[Warning] = UserWarning) -> None:
+        """Give a warning that points here."""
+        warnings.warn_explicit(message, category, self.file, self.line)
+
+
+class FileLocation(Location):
+    """A place that a model file names. It may name any path, so that is never opened."""
+
+    __slots__ = ()
+
+    def text(self) -> str:
+        return ""
+
+    def warn(self, message: str, category: type[Warning] = UserWarning) -> None:
+        # Python shows the line of a warning too, unless the name is in angle brackets.
+        warnings.warn_explicit(message, category, f"<{self.file}>", self.line)
 
 
 class Call(NamedTuple):

@@ -1,8 +1,11 @@
 """A damaged or wrongly edited file gets a message that names its line."""
 
 import contextlib
+import itertools
 import random
 import re
+import runpy
+import warnings
 
 import numpy as np
 import pytest
@@ -54,11 +57,15 @@ def constant(value, type):
         ("axes = [1]", "axes = [0]", r"line 8.*gives \['float32 \(2,\)'\].*declares"),
         ("keepdims = false", 'keepdims = "no"', "line 8.*keepdims = true or false"),
         ('exp"(%0) : (tensor<4x2xf32>)', 'exp"() : ()', "line 7.*operands"),
-        ('"lamina.exp"(%0)', "math.exp %0", "line 7.*math.exp is no op in generic form"),
+        ('"lamina.exp"(%0)', "math.exp %0", "generic form.*math.exp, at line 7"),
         ("lamina.exp", "lamina.add", "line 7.*operands"),
         ('exp"(%0)', 'exp"(%1)', "line 7.*not defined before"),
         ('exp"(%0)', 'exp"(%7)', "line 7.*%7"),
-        ('"lamina.exp"(%0) : (tensor<4x2', '"lamina.exp"(%0) : (tensor<4x3', "line 7, column 23"),
+        (
+            '"lamina.exp"(%0) : (tensor<4x2',
+            '"lamina.exp"(%0) : (tensor<4x3',
+            "line 7, column 23.*%0 has two types",
+        ),
         ("4x2xf32", "?x2xf32", "line 2.*fixed shape"),
         ("f32", "f80", "line 2.*known dtype"),
         ("4x2xf32", "4x99999999999xf32", "line 2.*limit of 64 GiB"),
@@ -139,3 +146,39 @@ def test_changed_bytes_give_a_result_or_a_message(name, tmp_path):
             model(np.ones((201, 32), np.float32), np.ones((32, 32), np.float32))
             refused -= 1
     assert 30 < refused < 60
+
+
+def test_all_ops_in_another_dialects_syntax_are_listed(tmp_path):
+    text = TEXT.replace('"lamina.exp"(%0)', "math.exp %0").replace(
+        '"lamina.reduce_sum"', "tosa.sum"
+    )
+    listed = re.findall(r"(\S+), at line (\d+)", refusal(tmp_path, text))
+    assert listed == [("math.exp", "7"), ("tosa.sum", "8")]
+
+
+def test_no_line_is_shown_of_a_file_that_the_text_names(tmp_path):
+    notes, x = tmp_path / "notes.txt", np.ones(3, np.float32)
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import warnings\n"
+        "def pick(x, at):\n"
+        "    if at > 0:\n"
+        "        warnings.warn('far')\n"
+        "    if at > 9:\n"
+        "        raise ValueError('too far')\n"
+        "    return x[at] * 2\n"
+    )
+    notes.write_text("private\n" * 9)
+    pick = runpy.run_path(str(script))["pick"]
+    text = str(lm.compile(pick, x, np.array(0)).stages["graph"])
+    (tmp_path / "model.mlir").write_text(text.replace(script.name, notes.name))
+    model = lm.load(tmp_path / "model.mlir")
+    for call, at in itertools.product([model, lm.jit(lambda *each: model(*each))], [5, 10]):
+        with pytest.warns(UserWarning, match="far") as warned, pytest.raises(LaminaError) as caught:
+            call(x, np.array(at))
+        shown = [
+            warnings.formatwarning(w.message, w.category, w.filename, w.lineno) for w in warned
+        ]
+        assert all(
+            notes.name in each and "private" not in each for each in [*shown, str(caught.value)]
+        )

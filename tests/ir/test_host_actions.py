@@ -63,13 +63,13 @@ def guarded(x):
 
 @pytest.mark.parametrize("stage", ["graph", "planned"])
 def test_errors_keep_their_kind_message_and_line(stage, tmp_path):
-    model = from_file(guarded, tmp_path, stage)
+    model, first = from_file(guarded, tmp_path, stage), guarded.__code__.co_firstlineno
     np.testing.assert_array_equal(model(X), X)
     for values, kind, text in [
-        ([-3, 1], AssertionError, r"(?s)the first is -3\.0.*assert x\[0\] > 0"),
-        ([1, 0], AssertionError, r"assert x\[1\] != 0"),
-        ([1, 200], ValueError, r"(?s)TooLargeError: \('past', 100\).*raise TooLargeError"),
-        ([1e30, 1], OverflowError, r"(?s)beyond 2\*\*63.*int\(x\[0\]\)"),
+        ([-3, 1], AssertionError, rf"(?s)the first is -3\.0.*line {first + 1}$"),
+        ([1, 0], AssertionError, rf"line {first + 2}$"),
+        ([1, 200], ValueError, rf"(?s)TooLargeError: \('past', 100\).*line {first + 4}$"),
+        ([1e30, 1], OverflowError, rf"(?s)beyond 2\*\*63.*line {first + 7}\b"),
     ]:
         with pytest.raises(kind, match=text) as caught:
             model(np.float32(values))

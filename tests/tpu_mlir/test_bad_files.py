@@ -111,3 +111,14 @@ def test_no_changed_number_crashes_the_reader(edited, file):
         except (FileError, VerificationError):
             refused += 1
     assert refused
+
+
+def test_an_address_that_is_changed_at_one_use_only(edited):
+    path = edited("mlp/final.mlir")
+    lines = path.read_text().split("\n")
+    at = next(at for at, line in enumerate(lines) if '"tpu.Softmax"' in line)
+    lines[at] = re.sub(r"xf32, \d+", "xf32, 4096", lines[at], count=1)
+    path.write_text("\n".join(lines))
+    message = rf"line {at + 1},.* tensor '\w+' .* two addresses: \d+ at line \d+, 4096 here"
+    with pytest.raises(FileError, match=message):
+        lm.load(path)

@@ -6,13 +6,7 @@ A file may name any path, and a page that quotes source lines gets passed around
 from collections.abc import Iterator
 
 from lamina.ir import Function, Op
-from lamina.source import Location
-
-
-class FileLocation(Location):
-    """A place that a model file names."""
-
-    __slots__ = ()
+from lamina.source import FileLocation, Location
 
 
 def _ops(function: Function) -> Iterator[Op]:
@@ -22,7 +16,8 @@ def _ops(function: Function) -> Iterator[Op]:
 def note_loaded(function: Function) -> None:
     """Mark the places of a function from a file. They stay marked if its ops join a trace."""
     for op in _ops(function):
-        op.location = op.location and FileLocation(*op.location)
+        if op.location and not isinstance(op.location, FileLocation):
+            op.location = FileLocation(*op.location)
 
 
 def traced_locations(function: Function) -> set[Location]:

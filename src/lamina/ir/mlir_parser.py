@@ -4,12 +4,12 @@ import bisect
 import math
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects import builtin, func
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, var_operand_def, var_result_def
 from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.lexer import Input, Token
@@ -34,7 +34,14 @@ _TENSOR = re.compile(r"tensor<\w+>\s*")
 _SIGNATURE = re.compile(r"\([\w<>, ]*\) -> (\([\w<>, ]*\)|tensor<\w+>)\s*")
 _DICTIONARY = re.compile(r"\{[^{}\n]*\}\s*")
 _LOCATION = re.compile(r'loc\("[^"\n]*":\d+:\d+\)\s*')
+_OP_START = re.compile(
+    r"^[ \t]*+(?:%[^=\n]*+=[ \t]*+)?(\w++\.[\w.]++)(?![ \t]*+[=,}])", re.MULTILINE
+)
 _NESTED_SYMBOL = re.compile(r'@([\w$.]+|"[^"\n]*")\s*::')
+
+
+class UnreadableOpsError(Exception):
+    """Lists the ops that are written in a dialect's own syntax."""
 
 
 @irdl_op_definition
@@ -112,14 +119,28 @@ class TextParser(Parser):
     def _get_op_by_name(self, name: str) -> type[Operation]:
         kind = super()._get_op_by_name(name)
         if issubclass(kind, builtin.UnregisteredOp) and self._current_token.text != "(":
-            self.raise_error(f'{name} is no op in generic form, as in "lamina.exp"(%0) : ...')
+            self._refuse_custom_forms(name)
         is_nested = kind is func.CallOp and _NESTED_SYMBOL.match(self._text, self.pos)
         return _NestedCall if is_nested else kind
+
+    def _refuse_custom_forms(self, first: str) -> NoReturn:
+        """Only its dialect knows where such an op ends, so the later ones are found by pattern."""
+        lines = {first: self.line_and_column(self.pos)[0]}
+        for match in _OP_START.finditer(self._text, self.pos):
+            name = match[1]
+            if name not in lines and not name.startswith(("func.", "builtin.")):
+                lines[name] = self.line_and_column(match.start(1))[0]
+        rows = [f"  {name}, at line {line}" for name, line in lines.items()]
+        problem = 'Lamina reads ops only in generic form, as in "lamina.exp"(%0) : ..., but found'
+        raise UnreadableOpsError("\n".join([problem, *rows]))
 
     def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
         """xDSL would wait for a later definition, and then name no line."""
         if operand.operand_name not in self._scopes:
             self.raise_error(f"{operand.span.text} is not defined before this use", operand.span)
+        defined = self._scopes[operand.operand_name][operand.index :]
+        if defined and defined[0].type != type:
+            self.raise_error(_two_types(operand.span.text, defined[0], type), operand.span)
         return super().resolve_operand(operand, type)
 
     def _expand(self, size: int) -> None:
@@ -219,6 +240,25 @@ class TextParser(Parser):
     def _parse_word(self) -> str:
         sign = self.parse_optional_punctuation("-") or ""
         return sign + self._consume_token().text
+
+
+def _two_types(spelling: str, value: SSAValue, used: Attribute) -> str:
+    """In TPU-MLIR's files, the encoding of a tensor type is the tensor's address."""
+    defined, op = value.type, value.owner if isinstance(value.owner, Operation) else None
+    location = getattr(op or value, "location", None)
+    name = f"{location.desc.data!r} ({spelling})" if isinstance(location, builtin.NameLoc) else ""
+    there = f"at line {getattr(op, LINE)}" if op else "as an argument"
+    if isinstance(defined, builtin.TensorType) and isinstance(used, builtin.TensorType):
+        old, new = defined.encoding, used.encoding
+        are_addresses = isinstance(old, builtin.IntegerAttr) and isinstance(
+            new, builtin.IntegerAttr
+        )
+        if are_addresses and old != new:
+            first, second = (str(address).partition(" ")[0] for address in (old, new))
+            return (
+                f"the tensor {name or spelling} has two addresses: {first} {there}, {second} here"
+            )
+    return f"the tensor {name or spelling} has two types: {defined} {there}, {used} here"
 
 
 def _from_hexadecimal(digits: str, dtype: DType, count: int) -> Array:

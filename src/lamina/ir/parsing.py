@@ -11,9 +11,9 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import ParseError
 
 from lamina.errors import FileError
-from lamina.ir.mlir_parser import DTYPES, LINE, TextParser
+from lamina.ir.mlir_parser import DTYPES, LINE, TextParser, UnreadableOpsError
 from lamina.ir.types import TensorType
-from lamina.source import Location
+from lamina.source import FileLocation
 
 DEEPEST_NESTING = 100
 """Brackets of any kind. xDSL takes up to 8 of Python's 1,000 frames for each."""
@@ -39,6 +39,9 @@ def parse_module(text: str, path: Path) -> builtin.ModuleOp:
         return parser.parse_text()
     except ParseError as error:
         position, problem = error.span.start, error.msg
+    except UnreadableOpsError as error:
+        fix = "correct the names; the ops of MLIR's other dialects cannot be run"
+        raise FileError(path, f"has unknown ops. {error}", fix) from None
     except RecursionError:
         raise refusal(parser.pos, "aliases or brackets nest too deeply") from None
     except Exception as error:  # xDSL lets the errors of its constructors through.
@@ -100,11 +103,11 @@ def location_names(owner: Any) -> list[str]:
     return [part.desc.data for part in _parts(owner.location) if isinstance(part, builtin.NameLoc)]
 
 
-def source_location(op: Operation) -> Location | None:
+def source_location(op: Operation) -> FileLocation | None:
     """The first file and line in the op's `loc(...)`."""
     for part in _parts(op.location):
         if isinstance(part, builtin.FileLineColLoc):
-            return Location(part.filename.data, part.line.data)
+            return FileLocation(part.filename.data, part.line.data)
     return None
 
 

@@ -12,13 +12,13 @@ from lamina.ir import dtypes
 from lamina.ir.dtypes import Array, DType
 from lamina.ir.graph import Function, Op, Region, Value
 from lamina.ir.types import TensorType
-from lamina.source import Location
+from lamina.source import FileLocation, Location
 
 FORMAT_VERSION = 1
 _LARGEST_INLINE_CONSTANT = 64
 
 
-class TextLine(Location):
+class TextLine(FileLocation):
     """The line of an MLIR file, for an op that names no source. It is not printed."""
 
 

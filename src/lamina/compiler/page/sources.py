@@ -1,6 +1,5 @@
 """The source lines that a page links to, and which of them it may quote."""
 
-import linecache
 from collections import defaultdict
 from pathlib import Path, PurePath
 from typing import NamedTuple
@@ -43,7 +42,7 @@ class Sources:
 
     def _text(self, location: Location) -> str | None:
         if location in self._traced:
-            return linecache.getline(*location)
+            return location.text()
         is_own = Path(location.file) == self._model_file
         return self._model_lines.get(location.line) if is_own else None
 

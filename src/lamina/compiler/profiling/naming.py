@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from pathlib import PurePath
 
 from lamina import primitives
-from lamina.compiler.origins import FileLocation
 from lamina.ir import Family, Op
-from lamina.source import Location
+from lamina.source import FileLocation, Location
 
 _UNLISTED = (Family.MEMORY, Family.CREATION, Family.VIEW)
 

@@ -15,7 +15,7 @@ from lamina.formats.air.graphs import Graph, Node, Source
 from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.formats.onnx.tracing import Budget, ImportTrace, constant, current
 from lamina.ir import Array, Function, TensorType
-from lamina.source import Location
+from lamina.source import FileLocation
 
 # A damaged node can hand any number to NumPy or Python.
 _REFUSALS = (LaminaError, ValueError, TypeError, LookupError, ArithmeticError)
@@ -63,7 +63,7 @@ class Builder:
         for port, tensor in zip(graph.ports, inputs, strict=True):
             define(Source(port.name, 0), tensor)
         for node in graph.nodes:
-            state.location = Location(f"{self._path}, {node.label}", node.number)
+            state.location = FileLocation(f"{self._path}, {node.label}", node.number)
             results = self._results(node, [source and fetch(source) for source in node.inputs])
             for slot, position in enumerate(node.result_positions):
                 if position < len(results):

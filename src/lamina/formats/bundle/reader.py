@@ -16,7 +16,7 @@ from lamina.formats.model import LoadedModel, model_of
 from lamina.ir import Array, Function, TensorType
 from lamina.ir.printer import TextLine
 from lamina.ir.stage_files import restored
-from lamina.source import Location
+from lamina.source import FileLocation
 
 
 def read(path: Path) -> LoadedModel:
@@ -69,7 +69,7 @@ def _encoded(function: Function, stage: str, weights: Mapping[str, Array]) -> by
 
 def _decoded(entry: bytes, weights: Mapping[str, Array]) -> tuple[Function, str]:
     graph, stage, arrays, actions, locations = json.loads(entry)
-    tables = Tables(locations=[Location(*each) for each in locations])
+    tables = Tables(locations=[FileLocation(*each) for each in locations])
     decoder = Decoder(tables)
     for encoded_type, name, contents in arrays:
         type = decoder.decode(encoded_type)

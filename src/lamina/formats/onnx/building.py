@@ -21,7 +21,7 @@ from lamina.formats.onnx.parsing import Parser
 from lamina.formats.onnx.tensors import TensorReader
 from lamina.formats.onnx.tracing import Budget, ImportTrace, Narrow, current, held
 from lamina.ir import Array, DType, Function, TensorType
-from lamina.source import Location
+from lamina.source import FileLocation
 
 _Names = ChainMap[str, Any]
 # A damaged node can hand any number to NumPy, Python or ONNX's own functions.
@@ -44,7 +44,7 @@ class Builder:
         with tracing(None):
             trace = ImportTrace(Budget(self._weight_bytes + sum(each.nbytes for each in types)))
         inputs = [wrap(trace.model_input(type, values.get(at))) for at, type in enumerate(types)]
-        state.location = Location(f"{self._path}, weights", 0)
+        state.location = FileLocation(f"{self._path}, weights", 0)
         try:
             with tracing(trace), np.errstate(all="ignore"):
                 results = self._run(graph, inputs, ChainMap())
@@ -87,7 +87,7 @@ class Builder:
         try:
             for node in graph.nodes:
                 within = self._path if graph is self._graph or place is None else place.file
-                state.location = Location(f"{within}, {node.label}", node.number)
+                state.location = FileLocation(f"{within}, {node.label}", node.number)
                 for name, value in zip(node.outputs, self._results(node, names), strict=False):
                     if name:
                         define(name, value)

@@ -3,7 +3,6 @@
 import re
 import string
 import sys
-import warnings
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from typing import Any, NoReturn
@@ -14,7 +13,7 @@ from lamina.core.tensor import wrap
 from lamina.errors import LaminaError
 from lamina.ir import Array
 from lamina.ir.shadow import fault
-from lamina.source import Location
+from lamina.source import FileLocation
 from lamina.transforms.control_flow import actions
 from lamina.transforms.control_flow.actions import Action, HostFunction
 
@@ -68,7 +67,7 @@ def _print(stream: str, items: tuple[Any, ...], options: dict[str, Any]) -> None
 
 
 def _warn(category: str, file: str, line: int, message: Any) -> None:
-    warnings.warn_explicit(str(message), actions.WARNINGS[category], file, line)
+    FileLocation(str(file), line).warn(str(message), actions.WARNINGS[category])
 
 
 @cache
@@ -82,7 +81,7 @@ def _reported(name: str) -> type[LaminaError]:
 
 def _raise(kind: str, label: str, message: Any, fix: str, file: str, line: int) -> NoReturn:
     problem = ": ".join(filter(None, [label, str(message)])) or kind
-    raise _reported(kind)(problem, str(fix), Location(str(file), int(line)) if file else None)
+    raise _reported(kind)(problem, str(fix), FileLocation(str(file), int(line)) if file else None)
 
 
 _HOLES: dict[str, Callable[..., Any]] = {

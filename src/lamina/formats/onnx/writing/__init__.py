@@ -1,6 +1,5 @@
 """Writes ONNX files."""
 
-import warnings
 from pathlib import Path
 
 from lamina.errors import FileError
@@ -25,5 +24,5 @@ def write(model: LoadedModel, function: Function, path: Path) -> None:
     graph = with_open_lengths(model, tidy, path)
     for op in left_out_of(tidy):
         message = f"ONNX cannot print or warn, so {path.name} leaves this out"
-        warnings.warn_explicit(message, UserWarning, *(op.location or Location(str(path), 0)))
+        (op.location or Location(str(path), 0)).warn(message)
     save(graph, function, path)
