@@ -13,8 +13,7 @@ from lamina.ir.verifier import verify
 SAMPLES = Path(__file__).parents[1] / "fixtures" / "tpu-mlir"
 MODELS = sorted(path.parent.name for path in SAMPLES.glob("*/final.mlir"))
 MORE = sorted(str(path.relative_to(SAMPLES / "more")) for path in SAMPLES.glob("more/*/*.mlir"))
-# TPU-MLIR computes attention in f16, even when it is asked for F32.
-TOLERANCES = {"resnet_int8": 0, "resnet_f16": 1e-2, "attention": 1e-3}
+TOLERANCES = {"resnet_int8": 0, "resnet_f16": 1e-2}
 
 
 def outputs_of(model, inputs):
