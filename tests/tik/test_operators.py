@@ -5,6 +5,7 @@ import sys
 import textwrap
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from tik.kernels import UB, built, operator, running_rows, tiled_add
@@ -69,6 +70,19 @@ def test_export_and_reload(name, file_format, tmp_path):
         session = onnxruntime.InferenceSession(path)
         names = [each.name for each in session.get_inputs()]
         close(session.run(None, dict(zip(names, inputs, strict=True)))[0], expected)
+
+
+def test_a_plain_kernel_exports_as_standard_ops(tmp_path):
+    path = tmp_path / "add.onnx"
+    lm.export(KERNELS["plain"][0], X, Y, file_name=str(path), file_format="ONNX")
+    model = onnx.load(path)
+    nodes = [node for graph in (model.graph, *model.functions) for node in graph.node]
+    assert {node.op_type for node in nodes if not node.domain} <= {
+        "Add",
+        "Reshape",
+        "Constant",
+        "Identity",
+    }
 
 
 def scaler(ms, name, layout="Default", output="z", **members):

@@ -67,11 +67,12 @@ class Simulator(Machine):
             return int(self.counters[term].raw)  # type: ignore[arg-type]
         if term.operation == "load":
             (tensor,) = term.operands
-            buffer, at = tensor.buffer, self._integer(tensor.offset)
-            shadow = self.state.get((buffer, SHADOW), ())
-            if buffer.views or not 0 <= at < len(shadow) or shadow[at] != 1:
+            buffer, at = self.home(tensor.buffer), self._integer(tensor.offset)
+            memory, shadow = self.state[buffer, DATA], self.state.get((buffer, SHADOW))
+            is_inside = not buffer.views and 0 <= at < len(memory)
+            if not is_inside or (shadow is not None and shadow[at] != 1):
                 raise _UnusualError
-            return int(self.state[buffer, DATA][at])
+            return int(memory[at])
         if term.operation in ("convert", "left_shift", "bit_length"):
             raise _UnusualError
         result: int = ON_NUMBERS[term.operation](*map(self._integer, term.operands))
