@@ -84,7 +84,8 @@ def test_all_that_cannot_be_held_is_listed_before_writing(tmp_path):
 
     with pytest.raises(FileError) as caught:
         lm.export(function, X, file_name=tmp_path / "m.mindir")
-    for part in ["fft", "factor = np.linalg.qr(x)[0]", "arithmetic on uint64"]:
+    line = function.__code__.co_firstlineno + 2
+    for part in ["fft", "qr", f"line {line}", "arithmetic on uint64"]:
         assert part in str(caught.value)
     assert not list(tmp_path.iterdir())
 
