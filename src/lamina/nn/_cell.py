@@ -20,6 +20,11 @@ from lamina.nn._hooks import Hook, HookHandle, call_with_hooks
 from lamina.numpy._arguments import check_option
 from lamina.ops._arrays import mixed_precision_cast
 from lamina.transforms.autodiff.custom import call_with_bprop
+from lamina.transforms.autodiff.earlier_calls import (
+    note_staged_call,
+    noting_eager_call,
+    staged_writes,
+)
 from lamina.transforms.control_flow import traceable
 from lamina.transforms.jit.dispatcher import call_cell
 
@@ -58,7 +63,7 @@ class Cell:
     _declared_inputs: tuple[Any, ...] = ()
     _flags: tuple[str, ...] = ()
     _is_wrapped = False
-    """Whether one of the four below was ever set, so that a plain call guards only this."""
+    """Whether `set_grad` or one of the four below was used, so a plain call guards only this."""
     _float_type: Any = None
     _pre_hooks: tuple[HookHandle, ...] = ()
     _post_hooks: tuple[HookHandle, ...] = ()
@@ -89,11 +94,15 @@ class Cell:
         )
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        is_graph_mode = current.mode == GRAPH_MODE
+        writes = staged_writes() if state.trace is not None else None
         try:
-            if current.mode == GRAPH_MODE and not (state.trace and state.trace.is_staging):
+            if is_graph_mode and not (state.trace and state.trace.is_staging):
                 result = call_cell(self, args, kwargs)
+            elif self._is_wrapped and self.requires_grad and state.trace is None:
+                result = noting_eager_call(self, args, kwargs, self._run_with_hooks)
             elif self._is_wrapped:
-                result = call_with_hooks(self, self._run, args, kwargs)
+                result = self._run_with_hooks(args, kwargs)
             elif state.trace is not None and hasattr(type(self), "bprop"):
                 result = self._run(args, kwargs)
             else:
@@ -101,9 +110,14 @@ class Cell:
         except Exception as error:
             present_with_none(error)
             raise
+        if writes is not None and (is_graph_mode or (self._is_wrapped and self.requires_grad)):
+            note_staged_call(self, args, kwargs, writes)
         if result is None:
             note_cell_returned_none(self)
         return result
+
+    def _run_with_hooks(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return call_with_hooks(self, self._run, args, kwargs)
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self._float_type is not None:
@@ -245,8 +259,11 @@ class Cell:
         return self
 
     def set_grad(self, requires_grad: bool = True) -> Self:
-        """Set `requires_grad`. Gradients do not need it: any Cell can be differentiated."""
-        self.requires_grad = requires_grad
+        """Let a call and the `grad` that follows it with the same inputs count as one pass.
+
+        Graph mode does that for every Cell. Any Cell can be differentiated without it.
+        """
+        self.requires_grad, self._is_wrapped = requires_grad, True
         return self
 
     def to_float(self, dst_type: Any) -> Self:

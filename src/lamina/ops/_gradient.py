@@ -48,7 +48,7 @@ def _gradients(
         )
     positions = range(len(args)) if get_all else range(weights is None)
     check_positions(fn, positions, args)
-    recording = Recording(fn, args, kwargs, positions, weights, has_aux=False)
+    recording = Recording(fn, args, kwargs, positions, weights, has_aux=False, may_repeat=True)
     outputs = recording.outcome.layers
     if isinstance(sens, Tensor) and sens.size == 1 and len(outputs) == 1:
         # Programs pass a loss scale of shape () for a loss of shape (1,), and the reverse.

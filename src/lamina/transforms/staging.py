@@ -62,6 +62,8 @@ class StagingTrace(Trace):
         self.is_staging = self.hides_values = True
         self.region = Region()
         self.captures: list[Capture] = []
+        self.last_calls: dict[int, Any] = {}
+        """By the id of a Cell, what `autodiff.earlier_calls` has noted of its last call."""
         self._declared = 0
         self._captured: dict[int, Capture] = {}
         self._outside: dict[Value, Capture] = {}
@@ -86,7 +88,7 @@ class StagingTrace(Trace):
 
     def release(self) -> None:
         """Let go of the tensors from outside, which a cycle would keep until a collection."""
-        self.captures, self._captured, self._outside = [], {}, {}
+        self.captures, self._captured, self._outside, self.last_calls = [], {}, {}, {}
 
     def written(self) -> list[tuple[Storage, Raw]]:
         """The tensors from outside that were written to, and their last contents."""

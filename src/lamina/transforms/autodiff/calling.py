@@ -10,6 +10,7 @@ from lamina.core.tensor import Tensor, as_tensor
 from lamina.errors import DTypeError, ShapeError
 from lamina.ir import TensorType, dtypes
 from lamina.transforms import raw_ops, trees
+from lamina.transforms.autodiff.earlier_calls import before_last_call
 from lamina.transforms.autodiff.reverse import ReverseTrace
 from lamina.transforms.autodiff.tape import Node
 from lamina.transforms.boundary import (
@@ -94,10 +95,15 @@ class Recording:
         weights: Any,
         has_aux: bool,
         reusable: bool = False,
+        may_repeat: bool = False,
     ) -> None:
+        """With `may_repeat`, it takes the place of an equal call that has just been made."""
+        rewound = before_last_call(function, args, kwargs) if may_repeat else ()
         self.trace, self._reusable = ReverseTrace(copies_inputs=reusable), reusable
         self._sources: list[tuple[Node | None, TensorType] | None] = []
         with self.trace.running():
+            for root, raw in rewound:
+                self.trace.assume(root, Layer(self.trace, raw))
             self._watch_weights(weights)
             inputs = list(args)
             for position in positions:
@@ -105,6 +111,8 @@ class Recording:
             result = call_traceable(function, inputs, kwargs)
             self.outcome = Outcome(self.trace, function, result, has_aux)
             del inputs, result
+        for root, _ in rewound:
+            self.trace.overrides.pop(id(root), None)
         self._structure = trees.flatten((weights, tuple(args[at] for at in positions)))[1]
 
     def _watch(self, tensor: Tensor) -> Layer:
@@ -120,6 +128,9 @@ class Recording:
                     f"weights needs Parameters, got {'a number' if is_weak(weight) else other}",
                     "pass net.trainable_params(), or make it an argument and use grad_position",
                 )
+            if getattr(weight, "_is_frozen_eagerly", False) and not self.trace.is_staging:
+                self._sources.append((None, type_of(weight._data)))
+                continue
             self.trace.assume(weight, self._watch(weight))
 
     def _watch_argument(self, argument: Any) -> Any:

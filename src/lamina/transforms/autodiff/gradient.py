@@ -93,7 +93,7 @@ def check_positions(fn: _Function, positions: Sequence[int], args: Sequence[Any]
 def _gradient(fn: _Function, request: _Request, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     positions, weights, has_aux, with_value = request
     check_positions(fn, positions, args)
-    recording = Recording(fn, args, kwargs, positions, weights, has_aux)
+    recording = Recording(fn, args, kwargs, positions, weights, has_aux, may_repeat=not with_value)
     of_arguments, of_weights = recording.gradients()
     value = recording.outcome.main.rebuild() if with_value else None
     aux = recording.outcome.aux.rebuild()
