@@ -203,3 +203,23 @@ def test_print_happens_on_each_call(has_source, tmp_path, capsys):
     compiled = lm.jit(names["f"])
     compiled(Tensor(1)), compiled(Tensor(2))
     assert capsys.readouterr().out == "x is 1\nx is 2\n" and "print" not in names
+
+
+def test_a_computed_name_guards_neither_weights_nor_programs():
+    class Net(lm.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.dense, self.scale = lm.nn.Dense(2, 1, "ones", "zeros"), 1
+
+        def construct(self, x):
+            return getattr(lm.ops, "".join(["re", "lu"]))(self.dense(x)) * self.scale
+
+    net, x = Net(), Tensor([[1.0, 2.0]])
+    lm.set_context(mode=lm.GRAPH_MODE)
+    try:
+        assert float(net(x)) == 3
+        net.dense.weight.set_data(2)
+        assert float(net(x)) == 6
+    finally:
+        lm.set_context(mode=lm.PYNATIVE_MODE)
+    assert lm.recompile_reasons(net) == []

@@ -256,8 +256,11 @@ class Outside:
                 self.nodes[id(own)].items = node.attributes
         self.escape(own)
         for base in (holder if isinstance(holder, type) else type(holder)).__mro__:
+            # The slots of our classes hold a tensor's array and a Cell's programs, not settings.
+            is_ours = author_of_object(base) in (Author.LAMINA, Author.LAYERS)
+            hidden = vars(base).get("__slots__", ()) if is_ours else ()
             for name in list(vars(base)):
-                if not name.startswith("__") and is_state(holder, name):
+                if not name.startswith("__") and name not in hidden and is_state(holder, name):
                     self.escape(self.attribute(node, name).before)
 
     def all_attributes_of_any(self) -> None:
@@ -267,7 +270,9 @@ class Outside:
             len(self.escaped),
         )
         for node in self.escaped[start:]:
-            if not isinstance(node.value, ModuleType | FunctionType):
+            is_internal = author_of_object(type(node.value)) is Author.LAMINA
+            is_code = isinstance(node.value, ModuleType | FunctionType)
+            if isinstance(node.value, Tensor) or not (is_internal or is_code):
                 self.all_attributes(node)
 
     def escape(self, value: Any) -> None:
