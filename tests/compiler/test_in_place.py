@@ -133,3 +133,15 @@ def test_random_writes(seed):
 
     data = numpy.random.default_rng(seed).integers(0, 9, 4 * math.prod(shape))
     check(function, numpy.array(seed % 4), *data.reshape(4, *shape))
+
+
+def test_an_argument_that_both_branches_update_is_not_copied():
+    def update(x, flag):
+        x[...] = lm.cond(flag, lambda: x * 2, lambda: x + 1)
+
+    x = np.ones(1000)
+    program = lm.compile(update, x, np.array(True))
+    for flag in (True, False, True):
+        program(x, np.array(flag))
+    assert x.tolist() == [6] * 1000
+    assert "lamina.copy" not in str(program.stages["planned"])

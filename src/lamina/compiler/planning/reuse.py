@@ -52,13 +52,26 @@ def _candidates(op: Op) -> Iterator[tuple[Value, Value]]:
     if op.primitive is primitives.while_loop:
         yield from zip(op.results, op.operands, strict=False)
     elif op.primitive is primitives.cond:
-        # What one branch passes through, the other probably updates.
+        # What one branch passes through or updates in place, the other probably does too.
         for region in map(with_subnets_inlined, op.regions):
             outside = dict(zip(region.arguments, op.operands[1:], strict=True))
-            pairs = zip(op.results, region.results, strict=True)
-            yield from ((result, outside[inner]) for result, inner in pairs if inner in outside)
+            reusable = reusable_operands(region)
+            for result, inner in zip(op.results, region.results, strict=True):
+                sources = (outside[x] for x in _overwritten(inner, reusable) if x in outside)
+                yield from ((result, source) for source in sources if source.type == result.type)
     elif op.primitive is primitives.tile_loop:
         yield from _same_tiles(op)
+
+
+def _overwritten(result: Value, reusable: dict[Value, list[Value]]) -> list[Value]:
+    """The values whose memory a chain of in-place steps could hand on to `result`."""
+    found = [whole(result)]
+    seen = set(found)
+    for value in found:
+        new = [each for each in dict.fromkeys(reusable.get(value, ())) if each not in seen]
+        seen.update(new)
+        found += new
+    return found
 
 
 def _same_tiles(loop: Op) -> Iterator[tuple[Value, Value]]:
