@@ -70,5 +70,5 @@ def test_mistake_is_explained(mistake, message):
 @pytest.mark.parametrize("label", [-1, 3])
 def test_compiled_code_refuses_a_label_that_is_no_class(label):
     context.set_context(mode=context.GRAPH_MODE)
-    with pytest.raises(OutOfRangeError):
+    with pytest.raises(OutOfRangeError, match=rf"(got|index) {label}\b"):
         nn.SoftmaxCrossEntropyWithLogits(True, "mean")(ROWS, Tensor([0, label]))

@@ -125,3 +125,32 @@ def test_random_ops_have_their_distributions():
     ]:
         assert_allclose([draw.asnumpy().mean(), draw.asnumpy().std()], [mean, deviation], atol=0.05)
     assert sorted(ops.randperm(5).tolist()) == [0, 1, 2, 3, 4]
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, lm.jit], ids=["eager", "compiled"])
+def test_an_ops_seed_stands_in_for_the_global_one(transform):
+    @transform
+    def draws(x):
+        seeded = [ops.randn(8, seed=1), ops.dropout(x, seed=2), ops.shuffle(x.cumsum(), seed=3)]
+        return ops.stack([*seeded, ops.randperm(8, 4, dtype=x.dtype), ops.rand(8)])
+
+    runs = []
+    for global_seed in (5, 6):
+        lm.set_seed(global_seed)
+        runs.append([draws(ops.ones(8)).asnumpy() for _ in range(2)])
+    assert (runs[0][0] == runs[1][0]).all(1).tolist() == [True, True, True, True, False]
+    assert (runs[0][0] == runs[0][1]).all(1).tolist() == [False, False, False, True, False]
+
+
+def test_resizing_keeps_a_nan_among_its_neighbours():
+    x = np.ones((1, 1, 9, 9), np.float32)
+    x[..., 0, 0] = np.nan
+    spoilt = np.isnan(ops.interpolate(x, (13, 13), mode="bilinear", align_corners=True).asnumpy())
+    assert np.argwhere(spoilt[0, 0]).tolist() == [[0, 0], [0, 1], [1, 0], [1, 1]]
+
+
+def test_identity_copies_each_item_of_a_tuple():
+    given = ops.ones(2), ops.ones(3)
+    copies = ops.identity(given)
+    given[0][0] = 5
+    assert [each.tolist() for each in copies] == [[1, 1], [1, 1, 1]]

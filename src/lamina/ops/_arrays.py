@@ -72,8 +72,10 @@ def mixed_precision_cast(dst_type: DTypeLike, x: Any) -> Any:
     return cast(x, dst_type) if is_float else x
 
 
-def identity(x: ArrayLike) -> Tensor:
-    """A copy."""
+def identity(x: Any) -> Any:
+    """A copy of a tensor, or of each in a tuple or list."""
+    if type(x) in (tuple, list):
+        return type(x)(map(identity, x))
     return as_tensor(x, "identity").copy()
 
 

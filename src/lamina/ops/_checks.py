@@ -10,6 +10,7 @@ from lamina.errors import ArgumentError, DTypeError, OutOfRangeError, ShapeError
 from lamina.ir import Shape, dtypes
 from lamina.numpy._arguments import ArrayLike, as_type, inexact_dtype, integer, integers
 from lamina.numpy._ufuncs import choose_by
+from lamina.primitives.elementwise import NOT_FROM_THE_END
 
 
 def positive(value: Any, name: str, option: str) -> int:
@@ -100,7 +101,8 @@ def indices_below(count: int, value: ArrayLike, name: str, what: str) -> Tensor:
     x = x if x.dtype in (dtypes.INT32, dtypes.INT64) else x.astype(dtypes.INT64)
     if state.trace is not None and state.trace.hides_values:
         # Compiled code checks the bounds of an index, at the user's line.
-        return np.arange(count, dtype=x.dtype)[choose_by(x < 0, x - count, x)]
+        wide = x.astype(dtypes.INT64, copy=False)
+        return np.arange(count, dtype=x.dtype)[choose_by(x < 0, wide + NOT_FROM_THE_END, wide)]
     outside = (x < 0) | (x >= count)
     if outside.any():
         raise OutOfRangeError(

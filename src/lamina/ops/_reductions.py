@@ -148,14 +148,18 @@ def count_nonzero(
     return np.count_nonzero(x, _axes(axis), keepdims=keep_dims).astype(dtype)
 
 
+def _kept(x: ArrayLike, dtype: DTypeLike) -> DTypeLike:
+    return np.int32 if dtype is None and getattr(x, "dtype", None) == np.int32 else dtype
+
+
 def cumsum(x: ArrayLike, axis: int, dtype: DTypeLike = None) -> Tensor:
-    """Running sums along an axis."""
-    return np.cumsum(x, axis, dtype)
+    """Running sums along an axis. Unlike NumPy's, those of int32 stay int32."""
+    return np.cumsum(x, axis, _kept(x, dtype))
 
 
 def cumprod(input: ArrayLike, dim: int, dtype: DTypeLike = None) -> Tensor:
     """Running products along an axis."""
-    return np.cumprod(input, dim, dtype)
+    return np.cumprod(input, dim, _kept(input, dtype))
 
 
 def argsort(input: ArrayLike, axis: int = -1, descending: bool = False) -> Tensor:

@@ -23,9 +23,6 @@ from lamina.ops._pooling import adaptive_pool
 
 _RANKS = {"linear": 1, "bilinear": 2, "bicubic": 2, "trilinear": 3}
 _MODES = ("nearest", "nearest-exact", "area", *_RANKS)
-# A product with the whole matrix of weights costs an axis's length for each output, where gathers
-# cost 2 or 4 taps. But it needs no indices, and its gradient is a product too, not a scatter.
-_LONGEST_AXIS_BY_PRODUCT = 256
 
 
 def _sources(length: int, count: int, coordinates: str, scale: float | None) -> Array:
@@ -72,18 +69,8 @@ def _taps(sources: Array, length: int, is_cubic: bool, coordinates: str) -> tupl
 
 
 def _blended(x: Tensor, axis: int, places: Array, weights: Array) -> Tensor:
-    length, count = x.shape[axis], len(places)
-    if length > _LONGEST_AXIS_BY_PRODUCT:
-        columns = weights.T.astype(x.dtype).reshape(-1, count, *[1] * (x.ndim - axis - 1))
-        parts = [np.take(x, at, axis) * share for at, share in zip(places.T, columns, strict=True)]
-        return addn(parts)
-    matrix = numpy.zeros((count, length), x.dtype)
-    numpy.add.at(matrix, (numpy.arange(count)[:, None], places), weights)
-    if axis == x.ndim - 1:
-        return x @ numpy.ascontiguousarray(matrix.T)
-    before, after = x.shape[:axis], x.shape[axis + 1 :]
-    rows = np.reshape(x, (*before, length, math.prod(after)))
-    return np.reshape(np.matmul(matrix, rows), (*before, count, *after))
+    columns = weights.T.astype(x.dtype).reshape(-1, len(places), *[1] * (x.ndim - axis - 1))
+    return addn([np.take(x, at, axis) * share for at, share in zip(places.T, columns, strict=True)])
 
 
 def _is_periodic(sources: Array, length: int) -> bool:

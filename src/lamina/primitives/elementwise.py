@@ -208,8 +208,17 @@ bitcast = _record(
 )
 
 
+NOT_FROM_THE_END = -(2**62)
+"""Added to a negative label or id, it makes `wrap_index` refuse that, and still report it."""
+
+
 def out_of_range(index: int, size: int) -> OutOfRangeError:
     """The error that every mode raises for a bad index."""
+    if -(2**32) <= index - NOT_FROM_THE_END < 0:
+        return OutOfRangeError(
+            f"a label or id must be from 0 to {size - 1}, got {index - NOT_FROM_THE_END}",
+            "number them from 0; unlike an index, they do not count from the end",
+        )
     return OutOfRangeError(
         f"index {index} is out of bounds for an axis of length {size}",
         f"keep it from {-size} to {size - 1}, with clip or % if need be" if size else "",

@@ -25,18 +25,19 @@ def set_seed(seed: int) -> None:
     shared.seed(seed)
 
 
-def _size(lengths: tuple[Any, ...]) -> ShapeLike:
+def size_of(lengths: tuple[Any, ...]) -> ShapeLike:
+    """The shape that was given as lengths, or as one sequence."""
     return lengths[0] if len(lengths) == 1 and is_sequence(lengths[0]) else lengths
 
 
 def rand(*shape: Any, dtype: DTypeLike = None) -> Tensor:
     """Uniform floats from 0 up to and not including 1."""
-    return shared.random(_size(shape), dtype)
+    return shared.random(size_of(shape), dtype)
 
 
 def randn(*shape: Any, dtype: DTypeLike = None) -> Tensor:
     """Normal floats with mean 0 and standard deviation 1."""
-    return shared.standard_normal(_size(shape), dtype)
+    return shared.standard_normal(size_of(shape), dtype)
 
 
 @mindspore_form("minval maxval shape")
