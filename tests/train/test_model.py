@@ -126,3 +126,38 @@ def test_mixed_precision(make, level, dense, norm):
 def test_refusals(make, mistake, message):
     with pytest.raises(LaminaError, match=message):
         mistake(*make())
+
+
+def test_other_reads_of_the_data_do_not_change_a_run(make):
+    plain, disturbed = Losses(), Losses()
+    model, data = make()
+    model.train(3, data, plain)
+    model, data = make()
+    next(iter(data))
+    model.fit(3, data, data, callbacks=disturbed)
+    assert disturbed.seen == plain.seen
+
+
+def test_training_an_epoch_at_a_time_goes_on_with_new_orders(make):
+    whole, pieces = Losses(), Losses()
+    model, data = make()
+    model.train(3, data, whole)
+    model, data = make()
+    for _ in range(3):
+        model.train(1, data, pieces)
+    assert [loss for *_, loss in pieces.seen] == [loss for *_, loss in whole.seen]
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, lm.jit], ids=["eager", "compiled"])
+def test_a_loss_scaler_follows_the_overflows(transform):
+    scaler = train.amp.DynamicLossScaler(8, 2, 2)
+
+    @transform
+    def step(gradient):
+        scaled = scaler.scale((gradient,))
+        plain = scaler.unscale(scaled)
+        scaler.adjust(train.amp.all_finite(plain))
+        return scaled[0], plain[0]
+
+    seen = [[*map(float, step(lm.Tensor(x)))] for x in (1.0, 1.0, 1.0, np.inf, 1.0, 1.0, 1.0)]
+    assert seen == [[8, 1], [8, 1], [16, 1], [np.inf] * 2, [8, 1], [8, 1], [16, 1]]

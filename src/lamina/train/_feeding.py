@@ -1,7 +1,9 @@
 """What a run takes in from epoch to epoch: batches, and random numbers. Both can be resumed."""
 
+import copy
+import weakref
 from collections.abc import Generator, Iterator, Sized
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -14,6 +16,8 @@ from lamina.numpy.random._shared import shared
 _DRAWS_PER_STEP = 2**36
 """The stream has room for 2**28 steps of this many numbers."""
 _Epochs = Generator[Iterator[tuple[Any, ...]], None, None]
+_passes_trained: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+"""For each dataset, so that another call of `train` goes on with new epochs."""
 
 
 def size_of(dataset: Any) -> int:
@@ -44,24 +48,34 @@ def as_inputs(batch: Any) -> tuple[Any, ...]:
 
 
 def passes(dataset: Any, count: int, first_step: int = 0) -> _Epochs:
-    """`count` passes over the batches, as they would come after `first_step` of them."""
+    """`count` passes over the batches. A list starts as it would after `first_step` of them."""
     if not hasattr(dataset, "create_tuple_iterator"):
         for at in range(count):
             yield map(as_inputs, islice(dataset, 0 if at else first_step % len(dataset), None))
         return
-    with ExitStack() as stack:
-        if first_step:
-            stack.callback(dataset.set_init_step, dataset.get_init_step())
-            dataset.set_init_step(first_step)
-        source = dataset.create_tuple_iterator(num_epochs=count)
-        for _ in range(count):
-            yield map(as_inputs, source)
+    source = dataset.create_tuple_iterator(num_epochs=count)
+    for _ in range(count):
+        yield map(as_inputs, source)
+
+
+def _training_passes(dataset: Any, count: int, first_step: int) -> _Epochs:
+    """Their order follows from the training so far, whatever else has read the dataset."""
+    if not hasattr(dataset, "set_init_step"):
+        yield from passes(dataset, count, first_step)
+        return
+    size, cursor = size_of(dataset), copy.copy(dataset)
+    start = first_step or _passes_trained.get(dataset, 0) * size
+    cursor.set_init_step(start)
+    for begun, batches in enumerate(passes(cursor, count), start // size + 1):
+        _passes_trained[dataset] = begun
+        yield batches
 
 
 def epochs(dataset: Any, length: int, first_step: int, last_step: int) -> _Epochs:
     """The batches in epochs of `length`, which need not be the dataset's own."""
     size = size_of(dataset)
-    with closing(passes(dataset, -(-last_step // size) - first_step // size, first_step)) as whole:
+    count = -(-last_step // size) - first_step // size
+    with closing(_training_passes(dataset, count, first_step)) as whole:
         if length == size:
             yield from whole
             return

@@ -13,14 +13,20 @@ from lamina.nn._training.loss_scale import (
     DynamicLossScaleUpdateCell,
     FixedLossScaleUpdateCell,
     TrainOneStepWithLossScaleCell,
+    all_finite,
 )
 from lamina.nn._training.optimizer import Optimizer
 from lamina.nn._training.steps import Float32Results, TrainOneStepCell, WithLossCell
+from lamina.train._scalers import DynamicLossScaler, LossScaler, StaticLossScaler
 
 __all__ = [
     "DynamicLossScaleManager",
+    "DynamicLossScaler",
     "FixedLossScaleManager",
     "LossScaleManager",
+    "LossScaler",
+    "StaticLossScaler",
+    "all_finite",
     "auto_mixed_precision",
     "build_train_network",
 ]

@@ -18,6 +18,20 @@ from lamina.transforms import trees
 from lamina.transforms.control_flow import cond, traceable
 
 
+def all_finite(inputs: Any) -> Tensor:
+    """Whether a nest of tensors is free of NaN and infinity."""
+    flags = [np.all(np.isfinite(each)) for each in trees.flatten(inputs)[0]]
+    return np.all(np.stack(flags))
+
+
+def next_scale(scale: Tensor, factor: float, failed: Tensor, is_due: Tensor) -> Tensor:
+    """Smaller after a failed step, down to 1; else larger if that is due."""
+    grown = scale * factor
+    # An infinite scale could never come down again.
+    kept = np.where(is_due & np.isfinite(grown), grown, scale)
+    return np.where(failed, np.maximum(scale / factor, 1), kept)
+
+
 class FixedLossScaleUpdateCell(Cell):
     """A loss scale that never changes."""
 
@@ -49,10 +63,7 @@ class DynamicLossScaleUpdateCell(FixedLossScaleUpdateCell):
     def construct(self, loss_scale: Parameter, overflow: Tensor) -> Tensor:
         failed = np.reshape(overflow, ())
         is_due = self.cur_iter - self.last_overflow_iter >= self.scale_window
-        grown = loss_scale * self.scale_factor
-        # An infinite scale could never come down again.
-        kept = np.where(is_due & np.isfinite(grown), grown, loss_scale)
-        loss_scale.set_data(np.where(failed, np.maximum(loss_scale / self.scale_factor, 1), kept))
+        loss_scale.set_data(next_scale(loss_scale, self.scale_factor, failed, is_due))
         changed_at = np.where(failed | is_due, self.cur_iter, self.last_overflow_iter)
         self.last_overflow_iter.set_data(changed_at)
         self.cur_iter.set_data(self.cur_iter + 1)
@@ -108,8 +119,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def get_overflow_status(self, status: Any, compute_output: Any) -> Tensor:
         """Whether the tensors hold a NaN or an infinity, on any rank."""
-        flags = [np.all(np.isfinite(each)) for each in trees.flatten(compute_output)[0]]
-        overflow = ~np.all(np.stack(flags))
+        overflow = ~all_finite(compute_output)
         return all_reduce(overflow) if self.is_distributed else overflow
 
     def process_loss_scale(self, overflow: Tensor) -> Any:
