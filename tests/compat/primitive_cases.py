@@ -194,6 +194,14 @@ ops.CTCLoss()(image[0, :, :2], labelled, i // 2, i[:2] * 0 + 4)
 x.view(4, -1).mean(axis=(), keep_dims=True) == x.mean().reshape(1, 1)
 x.max(axis=1, return_indices=True) == x.max(1), x.argmax(1)
 x.transpose(0, 2).flatten(start_dim=1) == x.swapaxes(0, 2).reshape(4, 6)
+m.select(0, 1), m.squeeze(1), m.gather(i, 0) == m[1], m, m[i]
+m.scatter_add(pairs, v[:3]) - m, m.scatter_sub(pairs, v[:3]) - m
+m.gather(1, n[:, 1:2] * 0 + 1), m.sub(v, alpha=2) == m[:2, 1:2], m - 2 * v
+m.sum(1, True) == m.sum(1)[:, None]
+m.tile(2, 1), m.chunk(2, dim=1)[1], m.sort(dim=0)[0] == np.tile(m, (2, 1)), m[:, 2:], np.sort(m, 0)
+ops.cumsum(n, 1), ops.hstack([m, m]), ops.nansum(m, 1) == n.cumsum(1, "i"), np.c_[m, m], m.sum(1)
+ops.LSTM(4, 1, 1, True, True, 0.0)(x, y[:, :, :1], p[:, :, :1], image.reshape(-1, 1, 1)[:48])[:3]
+ops.LSTM(1, 1, 2, False, False, 0.0)(x[..., :1], y[..., :1], p[..., :1], w.view(-1, 1, 1)[:16])[:3]
 v.expand_as(m).fill(2) == np.full((3, 4), 2, "f")
 m.sort(0, True) == -np.sort(-m, 0), np.argsort(-m, 0).astype("i")
 m.resize(2, 7) == np.r_[m.ravel(), 0, 0].reshape(2, 7).astype("f")

@@ -209,3 +209,46 @@ def test_state_dict_round_trip(ms):
     assert target.weight.tolist() == source.weight.tolist()
     with pytest.raises(ArgumentError, match="bias"):
         target.load_state_dict({"weight": source.weight})
+
+
+@pytest.mark.parametrize("use_clip", [False, True])
+def test_lars_follows_its_equations(ms, mode, use_clip):
+    weight, bias = (lm.Parameter(np.float32([3, 4]), name) for name in ("weight", "bias"))
+    inner = ms.nn.Momentum([weight, bias], 0.5, 0.9, weight_decay=0.1, loss_scale=4.0)
+    ms.nn.LARS(inner, 0.0, 0.2, use_clip)((lm.Tensor([0.0, 8.0]),) * 2)
+    trust = 0.2 * 5 / (2 + 0.1 * 5) / (0.5 if use_clip else 1)
+    np.testing.assert_allclose(weight, [3, 4] - 0.5 * trust * np.array([0.3, 2.4]), rtol=1e-6)
+    assert bias.tolist() == [3, 3]
+
+
+def test_cells_that_give_gradients(ms, mode):
+    net, x = ms.nn.Dense(2, 1, "ones", "zeros"), lm.Tensor([[1.0, 2.0]])
+    gradients = ms.nn.WithGradCell(net, ms.nn.MSELoss())(x, lm.Tensor([[1.0]]))
+    assert [each.tolist() for each in gradients] == [[[4, 8]], [4]]
+    value, gradient = ms.nn.ForwardValueAndGrad(lambda x: x * x, sens_param=True)(x, x)
+    assert (value.tolist(), gradient.tolist()) == ([[1, 4]], [[2, 8]])
+
+
+def test_a_frozen_weight_has_a_gradient_only_in_graph_mode(ms, mode):
+    net = ms.nn.Dense(1, 1)
+    net.weight.requires_grad = False
+    gradients = ms.grad(net, None, [net.weight, net.bias])(lm.Tensor([[3.0]]))
+    is_graph_mode = ms.get_context("mode") == ms.GRAPH_MODE
+    assert [*map(float, gradients)] == [3 * is_graph_mode, 1]
+
+
+def test_focal_loss_follows_its_equation(ms, mode):
+    logits, labels = lm.Tensor(np.log(np.float32([[1, 3], [1, 1]]))), lm.Tensor([[1], [0]])
+    losses = ms.nn.FocalLoss(lm.Tensor([1.0, 2.0]), reduction="none")(logits, labels)
+    np.testing.assert_allclose(losses, [-2 * np.log(0.75) / 16, np.log(2) / 4], rtol=1e-5)
+
+
+def test_set_seed_reaches_numpy(ms):
+    ms.set_seed(3)
+    assert np.random.rand() == np.random.RandomState(3).rand()
+
+
+def test_a_buffer_is_saved_and_not_trained(ms):
+    cell = ms.nn.Cell()
+    cell.register_buffer("table", lm.Tensor([1.0]))
+    assert (list(cell.state_dict()), cell.trainable_params()) == (["table"], [])

@@ -7,6 +7,12 @@ public name of Lamina's appears by itself, and a new module or group of names is
 _NAMES = "lamina.compat.names"
 _TRAIN = (f"{_NAMES}.train", "lamina.train", "lamina.formats.checkpoint")
 _CONTEXT = (f"{_NAMES}.context", "lamina.context")
+_NN = (
+    "lamina.compat.classes.containers",
+    "lamina.compat.classes.layers",
+    "lamina.compat.classes.training",
+    "lamina.nn",
+)
 _OPS = (
     f"{_NAMES}.functional",
     "lamina.compat.classes.composite",
@@ -27,7 +33,7 @@ SOURCES: dict[str, tuple[str, ...]] = {
     "dtype": (f"{_NAMES}.dtype",),
     "initializer": (f"{_NAMES}.initializer", "lamina.nn.initializer"),
     "log": (f"{_NAMES}.log",),
-    "nn": ("lamina.compat.classes.containers", "lamina.compat.classes.layers", "lamina.nn"),
+    "nn": _NN,
     "numpy": ("lamina.numpy",),
     "ops": _OPS,
     "parallel": (f"{_NAMES}.parallel",),

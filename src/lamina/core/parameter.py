@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from lamina.core.promotion import to_raw
+from lamina.core.dispatch import state
+from lamina.core.promotion import as_dtype, to_raw
 from lamina.core.storage import write
 from lamina.core.tensor import Tensor
-from lamina.errors import ArgumentError, DTypeError, ShapeError
+from lamina.errors import ArgumentError, DTypeError, ShapeError, TraceError
 from lamina.ir import Array, DType, Shape
 
 DEFAULT_NAME = "Parameter"
@@ -79,6 +80,14 @@ class Parameter(Tensor):
             )
         write(self, raw)
         return self
+
+    def set_dtype(self, dtype: Any) -> DType:
+        """Convert the contents. Views and arrays that were taken before keep the old memory."""
+        if state.trace is not None:
+            raise TraceError("set_dtype cannot be compiled or differentiated", "use astype")
+        if as_dtype(dtype) != self.dtype:
+            self._data, self._origin = Tensor(self, dtype)._data, None
+        return self.dtype
 
     def clone(self, init: Any = "same") -> Parameter:
         """A new Parameter like this one: the "same", or filled by an initializer or a number."""

@@ -45,7 +45,8 @@ def _gru_rule(from_input: Tensor, from_state: Tensor, state: _State) -> _State:
     return (candidate + keep * (state[0] - candidate),)
 
 
-def _lstm_rule(from_input: Tensor, from_state: Tensor, state: _State) -> _State:
+def lstm_rule(from_input: Tensor, from_state: Tensor, state: _State) -> _State:
+    """The next (h, c). The gates are input, forget, cell and output."""
     write, keep, candidate, show = np.split(from_input + from_state, 4, -1)
     memory = sigmoid(keep) * state[1] + sigmoid(write) * np.tanh(candidate)
     return sigmoid(show) * np.tanh(memory), memory
@@ -55,7 +56,7 @@ _RULES: dict[str, _Rule] = {
     "tanh": _tanh_rule,
     "relu": _relu_rule,
     "gru": _gru_rule,
-    "lstm": _lstm_rule,
+    "lstm": lstm_rule,
 }
 _GATES = {"tanh": 1, "relu": 1, "gru": 3, "lstm": 4}
 
@@ -150,7 +151,7 @@ class LSTMCell(_OneStep):
     _default_kind = "lstm"
 
 
-def _sweep(
+def sweep(
     rule: _Rule, x: Tensor, start: _State, weights: list[Any], running: Any, reverse: bool
 ) -> tuple[_State, Tensor]:
     """One layer in one direction. Where `running` is false, a state rests and its output is 0."""
@@ -230,9 +231,7 @@ class _Stacked(_Recurrent):
             outputs = []
             for at in range(layer * directions, (layer + 1) * directions):
                 start = tuple(each[at].copy() for each in starts)
-                end, output = _sweep(
-                    rule, x, start, self._weights(at), running, at % directions > 0
-                )
+                end, output = sweep(rule, x, start, self._weights(at), running, at % directions > 0)
                 ends.append(end)
                 outputs.append(output)
             x = np.concatenate(outputs, -1)

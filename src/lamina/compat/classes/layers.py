@@ -1,8 +1,8 @@
-"""Layers that MindSpore 2.x removed, or that are made for its parameter server and clusters."""
+"""Layers that MindSpore 2.x removed or deprecated, or that serve its clusters."""
 
 from typing import Any
 
-from lamina import nn
+from lamina import nn, ops
 from lamina import numpy as np
 from lamina.compat.missing import UnsupportedError
 from lamina.compat.names.common import unchanged
@@ -11,12 +11,13 @@ from lamina.context import get_auto_parallel_context
 from lamina.core.tensor import Tensor
 from lamina.errors import ArgumentError
 from lamina.nn._training.checks import number
-from lamina.nn._training.optimizer import Gradients, Params
+from lamina.numpy._arguments import with_rank
+from lamina.ops._checks import check_shape
 
 __all__ = [
-    "FTRL",
     "CentralCrop",
     "EmbeddingLookup",
+    "FocalLoss",
     "Norm",
     "Range",
     "ResizeBilinear",
@@ -131,35 +132,27 @@ class _VirtualDatasetCell(nn.Cell):
         return self._backbone(*inputs)
 
 
-class FTRL(nn.Optimizer):
-    """Follow the regularized leader (McMahan and others, 2013), with dense gradients."""
+class FocalLoss(nn.LossBase):
+    """Cross entropy over axis 1, scaled by (1 - p) ** gamma so that easy samples count less.
 
-    def __init__(
-        self,
-        params: Params,
-        initial_accum: float = 0.1,
-        learning_rate: float = 0.001,
-        lr_power: float = -0.5,
-        l1: float = 0.0,
-        l2: float = 0.0,
-        use_locking: bool = False,
-        loss_scale: float = 1.0,
-        weight_decay: Any = 0.0,
-    ) -> None:
-        super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self.power, self.l1, self.l2 = number(-lr_power, "-lr_power"), l1, l2
-        self.moments = self.parameters.clone("moments", number(initial_accum, "initial_accum"))
-        self.linear = self.parameters.clone("linear", "zeros")
+    `labels` has the classes' shares on that axis, or has length 1 there and holds class numbers.
+    """
 
-    def construct(self, gradients: Gradients) -> bool:
-        gradients, rate = self._prepared(gradients), self._next_rate()
-        settings = rate, self.power, self.l1, self.l2
-        return self._apply(_follow_leader, gradients, settings, self.moments, self.linear)
+    def __init__(self, weight: Any = None, gamma: float = 2.0, reduction: str = "mean") -> None:
+        super().__init__(reduction)
+        self.weight, self.gamma = weight, number(gamma, "gamma")
 
-
-def _follow_leader(weight: Tensor, gradient: Tensor, *settings_and_state: Any) -> list[Tensor]:
-    rate, power, l1, l2, squares, linear = settings_and_state
-    grown = squares + gradient * gradient
-    linear = linear + gradient - (grown**power - squares**power) / rate * weight
-    leader = (np.sign(linear) * l1 - linear) / (grown**power / rate + 2 * l2)
-    return [np.where(abs(linear) > l1, leader, 0), grown, linear]
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        scores = with_rank(logits, "FocalLoss", 2)
+        is_sparse = labels.shape == (len(scores), 1, *scores.shape[2:])
+        if not is_sparse:
+            check_shape(labels, scores.shape, "FocalLoss", "labels with one channel, or")
+        logs = ops.log_softmax(scores.reshape(*scores.shape[:2], -1), 1)
+        losses = -((1 - np.exp(logs)) ** self.gamma) * logs
+        losses = losses if self.weight is None else losses * self.weight[:, None]
+        labels = labels.reshape(*labels.shape[:2], -1)
+        if not is_sparse:
+            return self.get_loss(np.mean(losses * labels, -1))
+        return self.get_loss(
+            np.mean(ops.gather_elements(losses, 1, labels.astype(np.int32)), (1, 2))
+        )

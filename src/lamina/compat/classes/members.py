@@ -43,10 +43,17 @@ def _load_state_dict(self: nn.Cell, state_dict: Any, strict: bool = True) -> Any
     return lamina.load_param_into_net(self, state_dict)
 
 
+def _register_buffer(self: nn.Cell, name: str, tensor: Any, persistent: bool = True) -> None:
+    """One that is to be saved becomes a Parameter without a gradient."""
+    is_saved = persistent and tensor is not None
+    setattr(self, name, lamina.Parameter(tensor, requires_grad=False) if is_saved else tensor)
+
+
 _OF_CELLS = {
     **dict.fromkeys(("compile", "set_auto_parallel", "set_broadcast_flag"), _hint),
     **dict.fromkeys(("set_jit_config", "shard"), _hint),
     "compile_and_run": lambda self, *inputs: self(*inputs),
+    "register_buffer": _register_buffer,
     "load_state_dict": _load_state_dict,
     "state_dict": lambda self: dict(self.parameters_and_names()),
 }
@@ -70,7 +77,11 @@ def class_members() -> dict[type, dict[str, Any]]:
     }
     modes = [mode for name, mode in vars(context.ParallelMode).items() if name.isupper()]
     return members | {
-        lamina.Parameter: {"requires_grad": True},  # It hides the property of plain Tensors.
+        lamina.Parameter: {
+            "requires_grad": True,  # It hides the property of plain Tensors.
+            # Only MindSpore's eager mode gives zeros for a weight that was frozen, yet asked for.
+            "_is_frozen_eagerly": property(lambda self: not self.requires_grad),
+        },
         nn.Cell: _OF_CELLS,
         nn.LayerNorm: {"layer_norm": _layer_norm},
         context.ParallelMode: {"MODE_LIST": modes},

@@ -12,7 +12,7 @@ from lamina.compat.classes.composite import HyperMap
 from lamina.compat.names.common import unchanged
 from lamina.compat.operations.effects import depend
 from lamina.core.tensor import Tensor
-from lamina.numpy._arguments import check_option
+from lamina.numpy._arguments import check_option, with_rank
 from lamina.ops._checks import per_axis
 from lamina.ops._resizing import resized
 
@@ -30,6 +30,13 @@ _INSTANCES = {
     "tensor_lt": "Less",
     "tensor_slice": "Slice",
 }
+# MindSpore's functions of these names have NumPy's arguments and meaning.
+_OF_NUMPY = """
+arccosh arcsinh arctanh argwhere atleast_1d atleast_2d atleast_3d bitwise_left_shift
+bitwise_right_shift column_stack diagflat diff dsplit dstack fliplr flipud fmax fmin gcd heaviside
+hsplit hstack inner isneginf isposinf isreal kron lcm logaddexp2 nextafter positive signbit sinc
+trace vsplit vstack
+"""
 
 
 def interpolate(x: Tensor, *args: Any, **options: Any) -> Tensor:
@@ -57,9 +64,15 @@ def _interpolate_1x(
 
 
 def identity(*x: Any) -> Any:
-    """Its argument, even a tuple of gradients. `identity()` is the constructor of this operator."""
+    """Its argument, of any kind. `identity()` is the constructor of this operator."""
     (result,) = x or (identity,)
     return result
+
+
+def _skipping_nan(reduce: Any) -> Any:
+    return lambda input, axis=None, keepdims=False, *, dtype=None: reduce(
+        input, axis, dtype, keepdims=keepdims
+    )
 
 
 def dot(*args: Any, **operands: Any) -> Tensor:
@@ -77,11 +90,13 @@ def split(x: Tensor, *args: Any, output_num: int | None = None, **options: Any) 
 
 _NAMES: dict[str, Any] = {
     **{name: getattr(operations, kind)() for name, kind in _INSTANCES.items()},
+    **{name: getattr(np, name) for name in _OF_NUMPY.split()},
     "ReduceOp": ReduceOp,
     "Tensor": Tensor,
     "constexpr": unchanged,
     "control_depend": lambda earlier, later: True,
     "core": unchanged,
+    "deepcopy": ops.identity,
     "depend": depend,
     "dot": dot,
     "hyper_add": HyperMap(operator.add),
@@ -90,8 +105,11 @@ _NAMES: dict[str, Any] = {
     "list_len": len,
     "make_list": lambda *items: list(items),
     "make_tuple": lambda *items: items,
+    "nanmean": _skipping_nan(np.nanmean),
+    "nansum": _skipping_nan(np.nansum),
     "shape_mul": math.prod,
     "split": split,
+    "t": lambda input: np.transpose(with_rank(input, "t", 0, 2)),
 }
 globals().update(_NAMES)
 __all__ = list(_NAMES)

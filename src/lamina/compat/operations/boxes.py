@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 from lamina import numpy as np
+from lamina import ops
 from lamina.compat.classes.primitive import Kernel
+from lamina.compat.operations.effects import joined_seed
 from lamina.core.tensor import Tensor
 from lamina.errors import ArgumentError
 from lamina.numpy._arguments import check_option
@@ -103,7 +105,9 @@ def _choose(
 ) -> tuple[Tensor, Tensor]:
     """The places of up to `count` true elements, drawn at random, and which rows hold one."""
     flat = np.concatenate([input_x.ravel(), np.zeros(max(count - input_x.size, 0), np.bool_)])
-    drawn = np.argsort(np.where(flat, np.random.rand(flat.size), 2))[:count]
+    drawn = np.argsort(np.where(flat, ops.rand(flat.size, seed=joined_seed(seed, seed2)), 2))[
+        :count
+    ]
     is_true = flat[drawn]
     places = np.unravel_index(np.where(is_true, drawn, 0), input_x.shape)
     return np.stack(places, axis=1).astype(np.int32), is_true

@@ -67,8 +67,13 @@ def _adam_weight_decay(*inputs: Any, use_locking: bool = False) -> Any:
     return ops.assign(variable, variable - rate * step), m, v
 
 
+def joined_seed(seed: int, seed2: int) -> int | None:
+    """An operator's two seeds as one. Two zeros mean that it has none."""
+    return (seed + (seed2 << 32)) % 2**64 or None
+
+
 def _categorical(logits: Tensor, count: int, seed: int = 0, *, dtype: Any = dtypes.INT64) -> Tensor:
-    return ops.multinomial(ops.softmax(logits), count).astype(dtype)
+    return ops.multinomial(ops.softmax(logits), count, seed=seed or None).astype(dtype)
 
 
 class _FloatStatus(Tensor):
@@ -144,11 +149,13 @@ OPERATIONS: dict[str, Kernel] = {
     "ScatterNdUpdate": _scatter(ops.scatter_nd_update),
     "ScatterUpdate": _scatter(ops.scatter_update),
     "ScatterSub": _scatter(ops.scatter_sub),
-    "StandardNormal": lambda shape, *, seed=0, seed2=0: np.random.randn(shape),
-    "StopGradient": ops.stop_gradient,
-    "UniformInt": lambda shape, low, high, *, seed=0, seed2=0: np.random.randint(
-        low, high, shape, dtypes.INT32
+    "StandardNormal": lambda shape, *, seed=0, seed2=0: ops.randn(
+        shape, seed=joined_seed(seed, seed2)
     ),
-    "UniformReal": lambda shape, *, seed=0, seed2=0: np.random.rand(shape),
+    "StopGradient": ops.stop_gradient,
+    "UniformInt": lambda shape, low, high, *, seed=0, seed2=0: ops.randint(
+        low, high, shape, joined_seed(seed, seed2), dtype=dtypes.INT32
+    ),
+    "UniformReal": lambda shape, *, seed=0, seed2=0: ops.rand(shape, seed=joined_seed(seed, seed2)),
     **{f"{kind}Summary": _no_summary for kind in ("Histogram", "Image", "Scalar", "Tensor")},
 }

@@ -5,6 +5,7 @@ from typing import Any
 from lamina import numpy as np
 from lamina import ops
 from lamina.compat.classes.primitive import Kernel
+from lamina.compat.operations.effects import joined_seed
 from lamina.core.tensor import Tensor
 from lamina.numpy._arguments import check_option
 from lamina.ops._losses import softmax_cross_entropy
@@ -62,14 +63,14 @@ def _dropout(whole_axes: int) -> Kernel:
     ) -> tuple[Tensor, Tensor]:
         """The output, and 1 where an element was kept."""
         shape = x.shape[: x.ndim - whole_axes] + (1,) * whole_axes
-        kept = np.broadcast_to(_mask(shape, keep_prob), x.shape)
+        kept = np.broadcast_to(_mask(shape, keep_prob, Seed0=Seed0, Seed1=Seed1), x.shape)
         return _masked(x, kept, keep_prob), kept.astype(np.bool_ if whole_axes else x.dtype)
 
     return drop
 
 
 def _mask(shape: Any, keep_prob: Any, *, Seed0: int = 0, Seed1: int = 0) -> Tensor:
-    return np.less(np.random.rand(shape), keep_prob)
+    return np.less(ops.rand(shape, seed=joined_seed(Seed0, Seed1)), keep_prob)
 
 
 def _masked(x: Tensor, mask: Tensor, keep_prob: Any) -> Tensor:

@@ -1,12 +1,15 @@
 """Operators that run along time: recurrent layers and the CTC loss. Time is the first axis."""
 
+from itertools import accumulate
 from typing import Any
 
 from lamina import numpy as np
 from lamina import ops
 from lamina.compat.classes.primitive import Kernel
 from lamina.core.tensor import Tensor
+from lamina.nn._recurrent import lstm_rule, sweep
 from lamina.numpy._arguments import check_option
+from lamina.ops._checks import check_shape
 from lamina.transforms.autodiff.gradient import stop_gradient, vjp
 from lamina.transforms.control_flow import scan
 
@@ -102,6 +105,49 @@ def _dynamic_gru(
     return tuple(scan(step, init_h.astype(driven["h"].dtype), driven)[1])
 
 
+def _lstm(
+    x: Tensor,
+    h: Tensor,
+    c: Tensor,
+    w: Tensor,
+    *,
+    input_size: int,
+    hidden_size: int,
+    num_layers: int,
+    has_bias: bool,
+    bidirectional: bool,
+    dropout: float,
+    proj_size: int = 0,
+) -> tuple[Tensor, ...]:
+    """The outputs, the last h and c, and two workspaces that hold nothing.
+
+    `w` is flat, as on MindSpore's CPU: all input weights, all recurrent ones, then one bias each.
+    """
+    _only("LSTM", proj_size=(proj_size, 0), dropout=(dropout if num_layers > 1 else 0, 0))
+    directions, gates = 1 + bidirectional, 4 * hidden_size
+    count = num_layers * directions
+    widths = [input_size if at < directions else hidden_size * directions for at in range(count)]
+    widths += [hidden_size] * count + [1] * count * has_bias
+    ends = [gates * total for total in accumulate(widths)]
+    if w.size != ends[-1] + gates * count * has_bias:  # Room for second biases is left unread.
+        check_shape(w.ravel(), (ends[-1],), "LSTM", "flattened weights")
+    parts = [part.reshape(gates, -1) for part in np.split(w.ravel(), ends)[:-1]]
+    states = []
+    for layer in range(num_layers):
+        outputs = []
+        for at in range(layer * directions, (layer + 1) * directions):
+            bias = parts[2 * count + at].ravel() if has_bias else None
+            weights, start = (
+                [parts[at], parts[count + at], bias, None],
+                (h[at].copy(), c[at].copy()),
+            )
+            state, output = sweep(lstm_rule, x, start, weights, None, at % directions > 0)
+            states.append(state)
+            outputs.append(output)
+        x = np.concatenate(outputs, -1)
+    return x, *map(np.stack, zip(*states, strict=True)), np.zeros((1, 1)), np.zeros((1, 1))
+
+
 def _ctc_loss(
     x: Tensor,
     labels_indices: Tensor,
@@ -133,4 +179,5 @@ OPERATIONS: dict[str, Kernel] = {
     "CTCLoss": _ctc_loss,
     "DynamicGRUV2": _dynamic_gru,
     "DynamicRNN": _dynamic_rnn,
+    "LSTM": _lstm,
 }
