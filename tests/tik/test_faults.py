@@ -137,3 +137,17 @@ def test_a_fault_that_depends_on_the_data():
         rows(x, order + 1)
     with pytest.raises(LaminaError, match=r"(?s)x\[pick, 0\].*reaches element N of in0"):
         lm.jit(rows)(x, order + 1)
+
+
+def test_a_core_cannot_rely_on_what_another_wrote():
+    def body(t, x, z):
+        with t.for_range(0, 2, block_num=2) as core:
+            ub = t.Tensor("float32", (128,), UB, "ub")
+            with t.if_scope(core == 0):
+                t.data_move(ub, x, 0, 1, 16, 0, 0)
+            with t.else_scope():
+                t.data_move(ub, z, 0, 1, 16, 0, 0)
+            t.data_move(z[core * 128], ub, 0, 1, 16, 0, 0)
+
+    with pytest.raises(KernelError, match="from element 128, come from unwritten memory of out0"):
+        operator(body)(X)

@@ -209,6 +209,10 @@ class Machine(ABC):
         shadow = Data(np.ones((), TAINT))
         if (buffer, SHADOW) in self.state:
             shadow = Data(self.load((buffer, SHADOW), index.raw))
+        if (buffer, WRITER) in self.state and self.core is not None:
+            # Nothing orders the cores, so what another one wrote may not be there yet.
+            writers = Data(self.load((buffer, WRITER), index.raw))
+            shadow = where(writers.equals(0) | writers.equals(self.core), shadow, 0)
         if buffer.scope == GM:
             shadow = where(Data(index.raw) < self.state[buffer, DATA].shape[0], shadow, 0)
         if index.taint is None and shadow.known is not None and (shadow.known == 1).all():
