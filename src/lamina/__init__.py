@@ -48,6 +48,7 @@ if TYPE_CHECKING:
 # A process pays only for what it uses: running a model file needs no tracer and no layers.
 _LOADED_ON_USE = {
     "Model": "lamina.train",
+    "amp": "lamina.train",
     "communication": "lamina.communication",
     "compile": "lamina.transforms.jit",
     "cond": "lamina.transforms.control_flow",
@@ -87,6 +88,7 @@ __all__ = [
     "ParameterTuple",
     "Tensor",
     "__version__",
+    "amp",
     "bfloat16",
     "bool_",
     "communication",

@@ -13,6 +13,7 @@ from lamina.nn._training.classification import (
 )
 from lamina.nn._training.metric_names import get_metric_fn
 from lamina.nn._training.metrics import MAE, MSE, Loss, Metric, rearrange_inputs
+from lamina.train import amp
 from lamina.train._callback import Callback, LambdaCallback, RunContext
 from lamina.train._checkpoints import CheckpointConfig, ModelCheckpoint
 from lamina.train._model import Model
@@ -55,6 +56,7 @@ __all__ = [
     "Top1CategoricalAccuracy",
     "Top5CategoricalAccuracy",
     "TopKCategoricalAccuracy",
+    "amp",
     "auto_mixed_precision",
     "build_train_network",
     "get_metric_fn",

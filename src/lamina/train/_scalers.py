@@ -7,6 +7,7 @@ import numpy
 
 from lamina import numpy as np
 from lamina.core.parameter import Parameter
+from lamina.core.tensor import as_tensor
 from lamina.nn._training.checks import count, number
 from lamina.nn._training.loss_scale import next_scale
 from lamina.nn._training.optimizer import widened
@@ -37,10 +38,17 @@ class StaticLossScaler(LossScaler):
         self.scale_value = Parameter(value, "scale_value")
 
     def scale(self, inputs: Any) -> Any:
-        return trees.map_leaves(lambda x: (widened(x) * self.scale_value).astype(x.dtype), inputs)
+        return self._applied(np.multiply, inputs)
 
     def unscale(self, inputs: Any) -> Any:
-        return trees.map_leaves(lambda x: (widened(x) / self.scale_value).astype(x.dtype), inputs)
+        return self._applied(np.divide, inputs)
+
+    def _applied(self, operation: Any, inputs: Any) -> Any:
+        def converted(leaf: Any) -> Any:
+            x = as_tensor(leaf, type(self).__name__)
+            return operation(widened(x), self.scale_value).astype(x.dtype)
+
+        return trees.map_leaves(converted, inputs)
 
     def adjust(self, grads_finite: Any) -> bool:
         return False

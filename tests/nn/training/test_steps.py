@@ -101,3 +101,8 @@ def test_a_subclass_uses_the_parts(mode):
     step(X * np.nan, Y)
     step(X, Y)
     np.testing.assert_allclose(net.weight, before - gradient.clip(-0.1, 0.1), atol=1e-6)
+
+
+def test_a_loss_that_was_not_instantiated_is_refused():
+    with pytest.raises(TypeError, match="loss_fn needs a Cell, got the class MSELoss"):
+        nn.WithLossCell(nn.Dense(2, 2), nn.MSELoss)

@@ -21,7 +21,7 @@ from lamina.transforms.control_flow import cond, traceable
 def all_finite(inputs: Any) -> Tensor:
     """Whether a nest of tensors is free of NaN and infinity."""
     flags = [np.all(np.isfinite(each)) for each in trees.flatten(inputs)[0]]
-    return np.all(np.stack(flags))
+    return np.all(np.stack(flags)) if flags else Tensor(True)
 
 
 def next_scale(scale: Tensor, factor: float, failed: Tensor, is_due: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from lamina.core.parameter import ParameterTuple
 from lamina.core.tensor import Tensor
 from lamina.errors import DTypeError, OutOfRangeError
 from lamina.ir import dtypes
-from lamina.nn._cell import Cell
+from lamina.nn._cell import Cell, check_cell
 from lamina.nn._training.checks import positive
 from lamina.nn._training.optimizer import Gradients, Optimizer, explain_last_rate
 from lamina.nn._training.reducer import DistributedGradReducer, broadcast_if_asked, is_data_parallel
@@ -32,6 +32,12 @@ def halves_as_float32(nest: Any) -> Any:
     return trees.map_leaves(converted, nest)
 
 
+def _check_function(function: Any, name: str) -> None:
+    check_callable(function, name)
+    if isinstance(function, type):
+        check_cell(function, name)
+
+
 class Float32Results(Cell):
     """A network in mixed precision, whose results are float32 again."""
 
@@ -48,8 +54,8 @@ class WithLossCell(Cell):
 
     def __init__(self, backbone: _Function, loss_fn: _Function) -> None:
         super().__init__(auto_prefix=False)
-        check_callable(backbone, "WithLossCell")
-        check_callable(loss_fn, "loss_fn")
+        _check_function(backbone, "WithLossCell")
+        _check_function(loss_fn, "loss_fn")
         self._backbone, self._loss_fn = backbone, loss_fn
 
     @property
@@ -65,8 +71,8 @@ class WithEvalCell(Cell):
 
     def __init__(self, network: _Function, loss_fn: _Function, add_cast_fp32: bool = False) -> None:
         super().__init__(auto_prefix=False)
-        check_callable(network, "WithEvalCell")
-        check_callable(loss_fn, "loss_fn")
+        _check_function(network, "WithEvalCell")
+        _check_function(loss_fn, "loss_fn")
         self._network, self._loss_fn, self.add_cast_fp32 = network, loss_fn, add_cast_fp32
 
     def construct(self, data: Any, label: Any) -> tuple[Any, Any, Any]:
