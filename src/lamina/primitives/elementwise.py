@@ -78,7 +78,11 @@ def _power(base: Array, exponent: Array) -> Any:
 
 def _scale(factor: Array, x: Array) -> Array:
     product = np.asarray(factor * x)
-    np.copyto(product, product.dtype.type(0), where=factor == 0)
+    if product.dtype.kind == "c":
+        return np.where(factor == 0, product.dtype.type(0), product)
+    # Clearing the bits has no branch to mispredict, where half of a ReLU's cotangents are zero.
+    bits = product.view(f"u{product.itemsize}")
+    np.multiply(bits, factor != 0, out=bits)
     return product
 
 
