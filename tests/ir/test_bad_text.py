@@ -154,6 +154,7 @@ def test_all_ops_in_another_dialects_syntax_are_listed(tmp_path):
     )
     listed = re.findall(r"(\S+), at line (\d+)", refusal(tmp_path, text))
     assert listed == [("math.exp", "7"), ("tosa.sum", "8")]
+    assert "lamina.exp, at line 7" in refusal(tmp_path, TEXT.replace('"lamina.exp"', "lamina.exp"))
 
 
 def test_no_line_is_shown_of_a_file_that_the_text_names(tmp_path):

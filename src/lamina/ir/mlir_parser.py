@@ -118,7 +118,8 @@ class TextParser(Parser):
 
     def _get_op_by_name(self, name: str) -> type[Operation]:
         kind = super()._get_op_by_name(name)
-        if issubclass(kind, builtin.UnregisteredOp) and self._current_token.text != "(":
+        is_quoted = self._text[max(self.pos - 100, 0) : self.pos].rstrip().endswith('"')
+        if issubclass(kind, builtin.UnregisteredOp) and not is_quoted:
             self._refuse_custom_forms(name)
         is_nested = kind is func.CallOp and _NESTED_SYMBOL.match(self._text, self.pos)
         return _NestedCall if is_nested else kind

@@ -11,6 +11,7 @@ from xdsl.ir import Attribute, Operation
 from xdsl.utils.exceptions import ParseError
 
 from lamina.errors import FileError
+from lamina.ir.collector import collector_paused
 from lamina.ir.mlir_parser import DTYPES, LINE, TextParser, UnreadableOpsError
 from lamina.ir.types import TensorType
 from lamina.source import FileLocation
@@ -21,6 +22,7 @@ DEEPEST_NESTING = 100
 _STRUCTURE = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|//.*|->|[<>()\[\]{}]')
 
 
+@collector_paused()
 def parse_module(text: str, path: Path) -> builtin.ModuleOp:
     """The module that `text` holds. Any dialect may appear, in generic form."""
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

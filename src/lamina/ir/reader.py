@@ -12,6 +12,7 @@ from xdsl.dialects import builtin, func
 from lamina.errors import FileError, LaminaError
 from lamina.ir import parsing
 from lamina.ir.attributes import use_problem
+from lamina.ir.collector import collector_paused
 from lamina.ir.dtypes import Array
 from lamina.ir.graph import Function, Op, Region, Value
 from lamina.ir.parsing import attributes_of, line_of, location_names, name_of
@@ -52,6 +53,7 @@ def check_version(module: builtin.ModuleOp, path: Path) -> None:
         )
 
 
+@collector_paused()
 def read_function(module: builtin.ModuleOp, path: Path, vocabulary: Vocabulary) -> Function:
     """The module's `main`, or its only function. Every function is checked, called or not."""
     return _Reader(module, path, vocabulary).main()

@@ -7,6 +7,7 @@ from lamina import primitives
 from lamina.compiler.copying import copy_argument, copy_op
 from lamina.compiler.groups.clusters import form_groups
 from lamina.compiler.groups.group import Group
+from lamina.compiler.groups.joins import with_narrow_concatenations
 from lamina.compiler.groups.panels import with_packed_weights
 from lamina.compiler.groups.recompute import with_cheap_values_recomputed
 from lamina.compiler.groups.search import TilingSearch
@@ -38,7 +39,7 @@ class _Writer:
         self._new: dict[Value, Value] = {}
 
     def region_for(self, source: Region) -> Region:
-        source = with_packed_weights(source, self._search.hardware)
+        source = with_packed_weights(with_narrow_concatenations(source), self._search.hardware)
         source = with_private_views(with_cheap_values_recomputed(source))
         self._new |= {x: copy_argument(self._region, x) for x in source.arguments}
         for unit in form_groups(source, self._search):
