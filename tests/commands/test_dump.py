@@ -123,3 +123,26 @@ def test_boxes_of_the_memory_plan_do_not_overlap():
             is_same_time = a.first <= b.last and b.first <= a.last
             is_same_place = a.offset < b.offset + b.size and b.offset < a.offset + a.size
             assert not (is_same_time and is_same_place)
+
+
+def test_a_dump_removes_the_weights_that_only_the_last_one_needed(lamina):
+    def dumped(weight):
+        lm.compile(lambda x: x * weight, X).dump("d")
+        return set(Path("d").glob("*.safetensors"))
+
+    kept = dumped(lm.Tensor(X))
+    Path("d/00-graph.mlir").rename("d/kept.mlir")
+    second, third = dumped(lm.Tensor(X + 1)), dumped(lm.Tensor(X + 2))
+    assert second & third == kept
+    onp.testing.assert_array_equal(lm.load("d/kept.mlir")(X), X * X)
+
+
+def test_views_are_outputs_of_the_files(lamina):
+    def parts(x, library=np):
+        y, z = library.exp(x), x + 1
+        return x.T, *library.split(y, 2), z[::-1, 3], z
+
+    lm.compile(parts, X).dump("d")
+    for stage in (STAGES[0], STAGES[-1]):
+        for found, expected in zip(lm.load(f"d/{stage}.mlir")(X), parts(X, onp), strict=True):
+            onp.testing.assert_allclose(found, expected, rtol=1e-6)

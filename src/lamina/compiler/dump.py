@@ -1,6 +1,7 @@
 """Writes a program's stages, its target code and a page that shows them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -24,17 +25,23 @@ def dump_program(
     fixed: Mapping[int, Array] | None = None,
     model_file: Path | None = None,
 ) -> list[Path]:
-    """The files written, apart from weights. The arguments in `fixed` become constants."""
+    """The files written, apart from weights. The arguments in `fixed` become constants.
+
+    Weight files that only the replaced stages named are removed.
+    """
     graph = private_copy(graph)
     graph.output_names = graph.names_of_outputs()
     if model_file is None:  # Where values are merged, these could displace a model's own names.
         name_after_ops(graph)
     compiled = compile_for(graph, target)
     stages = {name: _bound(stage, fixed or {}) for name, stage in compiled.stages.items()}
-    paths = []
+    paths, old_weights = [], stage_files.weights_named_in(Path(folder))
     for number, (name, stage) in enumerate(stages.items()):
         paths.append(Path(folder, f"{number:02}-{name}.mlir"))
         stage_files.write(stage, paths[-1], name)
+    for path in old_weights - stage_files.weights_named_in(Path(folder)):
+        with suppress(OSError):
+            path.unlink()
     title = model_file.name if model_file else graph.name
     texts = {
         f"{len(stages):02}-{target.name}{_CODE_SUFFIXES[target.name]}": compiled.executable.code,

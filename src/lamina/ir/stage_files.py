@@ -1,6 +1,7 @@
 """Writes a compiler stage as MLIR text, and keeps its weights beside it in a safetensors file."""
 
 import hashlib
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,6 +16,8 @@ from lamina.ir.graph import Function
 from lamina.ir.printer import Printer, digest_of
 from lamina.ir.types import TensorType
 
+_NAMED_WEIGHTS = re.compile(rb'"(weights-[0-9a-f]{16}\.safetensors)"')
+
 
 def write(function: Function, path: PathLike, stage: str) -> None:
     """Write the text to `path`, and its weights, if it has any, into the same folder.
@@ -27,6 +30,15 @@ def write(function: Function, path: PathLike, stage: str) -> None:
     text = printer.module({"lamina.stage": stage, "lamina.weights": weight_file})
     with replacing(path) as partial:
         partial.write_bytes(text.encode())
+
+
+def weights_named_in(folder: Path) -> set[Path]:
+    """The weight files of `write` that the .mlir files in a folder refer to."""
+    names = []
+    with reading(folder):
+        for path in filter(Path.is_file, folder.glob("*.mlir")):
+            names += _NAMED_WEIGHTS.findall(path.read_bytes())
+    return {folder / name.decode() for name in names}
 
 
 def stored(array: Array) -> Array:

@@ -9,7 +9,7 @@ from lamina.core import context
 from lamina.core.dispatch import state
 from lamina.errors import ArgumentError, TraceError, presented
 from lamina.files import PathLike
-from lamina.ir import Function, interpreter
+from lamina.ir import Function, Region, interpreter
 from lamina.transforms.jit.dispatcher import Dispatcher, Invoke
 from lamina.transforms.jit.function import check_callable, check_target
 from lamina.transforms.jit.inputs import array_of, holders_for
@@ -65,7 +65,7 @@ class Program:
         from lamina.compiler.dump import dump_program
         from lamina.targets import find_target
 
-        graph, sources = self._current.runner.function, self._current.sources
+        graph, sources = _with_views(self._current), self._current.sources
         fixed = {at: array_of(x) for at, x in self._hidden.items() if at not in graph.updates}
         names = [source.name for source in sources]
         names = [
@@ -121,6 +121,18 @@ class Program:
             return result
 
         return self._dispatcher.find(args, kwargs, remember)
+
+
+def _with_views(made: Specialisation) -> Function:
+    """The graph, giving also the views that a call takes afterwards, since a file cannot."""
+    graph, body = made.runner.function, Region()
+    body.arguments, body.ops = graph.body.arguments, list(graph.body.ops)
+    for value, steps in made.returned:
+        for step in steps:
+            value = body.append(step.primitive, [value], step.attrs).result
+        body.results.append(value)
+    body.results += graph.body.results[len(graph.outputs) :]
+    return replace(graph, body=body)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from lamina.transforms.jit import values
 from lamina.transforms.jit.outside import Outside
 from lamina.transforms.jit.places import StandIn, attribute_value
 from lamina.transforms.jit.values import MISSING
-from lamina.transforms.staging import enclosing
+from lamina.transforms.staging import Staged, enclosing
 
 
 def derive(root: Any, steps: list[Step]) -> Tensor:
@@ -102,6 +102,8 @@ class ResultWriter:
     def __init__(self, outside: Outside) -> None:
         self._outside, self._script = outside, outside.script
         self.outputs: list[Raw] = []
+        self.returned: list[tuple[Raw, list[Step]]] = []
+        """What the caller gets, once `lines` has run: an output, or a view that `derive` takes."""
         self._containers: list[str] = []
         self._tensors: list[tuple[str, Tensor]] = []
         self._variables: dict[int, tuple[str, Any]] = {}
@@ -211,6 +213,7 @@ class ResultWriter:
         lines: list[str] = []
         sharers = Counter(id(root_of(tensor)) for _, tensor in self._tensors)
         views = []
+        self.returned = [(raw, []) for raw in self.outputs]
         for variable, tensor in list(self._tensors):
             origin = origin_of(tensor)
             steps = origin.steps() if origin else []
@@ -218,8 +221,12 @@ class ResultWriter:
             is_shared = sharers[id(root)] > 1 or not self._outside.trace.owns(root._data)
             if steps and is_shared and not any(step.indices for step in steps):
                 views.append((variable, root, steps))
+                if origin and isinstance(origin.source, Staged):
+                    self.returned.append((self._outside.trace.read(root), steps))
             else:
+                count = len(self.outputs)
                 lines += self._output(variable, tensor)
+                self.returned += [(raw, []) for raw in self.outputs[count:]]
         for variable, root, steps in views:
             count, source = len(self._tensors), self.expression(root)
             if len(self._tensors) > count:

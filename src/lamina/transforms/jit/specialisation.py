@@ -10,10 +10,10 @@ import numpy as np
 
 from lamina.core import context
 from lamina.core.dispatch import Tracer, state, tracing
-from lamina.core.storage import Storage, root_of
+from lamina.core.storage import Step, Storage, root_of
 from lamina.core.tensor import Tensor, as_tensor, is_mutable
 from lamina.errors import LaminaError, TraceError
-from lamina.ir import Function
+from lamina.ir import Function, Value
 from lamina.transforms.control_flow import call_compiled, load_control_flow
 from lamina.transforms.jit import effects, places, results, values
 from lamina.transforms.jit.arguments import ArgumentReader, native_array
@@ -86,6 +86,8 @@ class Specialisation:
     script: Script
     sources: list[Source]
     reusable: bool
+    returned: Sequence[tuple[Value, Sequence[Step]]] = ()
+    """The tensors of the result, as views of the graph's values. Not all are its outputs."""
 
     @cached_property
     def _failures(self) -> Callable[..., Iterator[tuple[int | None, Any]]]:
@@ -168,6 +170,7 @@ class Tracing:
                 returned = writer.expression(result)
                 changes = effects.write_effects(self.outside, writer)
                 ending = [*writer.lines(), *changes, f"return {returned}"]
+                tensors = [(self._trace.value_of(raw), steps) for raw, steps in writer.returned]
                 runner = self._runner(writer, target)
         except LaminaError as error:
             write_failed_graph(self._name, self._trace, error)
@@ -178,7 +181,9 @@ class Tracing:
                 with self._active():
                     self._trace.release_constants()
         self._guard_the_rest()
-        return self._specialisation(runner, ending)
+        made = self._specialisation(runner, ending)
+        made.returned = tensors
+        return made
 
     @contextmanager
     def _active(self) -> Iterator[None]:
