@@ -53,7 +53,12 @@ def test_an_edited_stage_file_parts_at_its_tensor(dumped):
     done = dumped(*OWN)
     assert done.status == 1
     assert "03-groups.mlir      DEPARTS  op exp, tensor 'exp_" in done.out
-    assert "y = np.sort(np.exp(x))" in done.out
+    assert f'test_verify.py", line {stencil.__code__.co_firstlineno + 1}\n' in done.out
+
+
+def test_a_fault_in_the_last_file_is_named_by_the_op_of_the_first(dumped):
+    edit("04-planned.mlir", "lamina.exp", "lamina.expm1")
+    assert "04-planned.mlir     DEPARTS  op exp, tensor 'exp_" in dumped(*OWN).out
 
 
 def test_one_late_stage_gets_the_interpreters_checks(dumped):
@@ -108,3 +113,30 @@ def test_a_corrupted_slice_or_address(sample, files, name, pattern, replacement)
     edit("final.mlir", pattern, replacement)
     done = verify(*files)
     assert (done.status, "final.mlir  DEPARTS" in done.out) == (1, True), done
+
+
+def test_outputs_that_swap_their_names_or_are_lost(dumped):
+    lm.compile(lambda x: np.exp(x), X).dump("one")
+    lm.compile(lambda x: (np.exp(x), np.sin(x)), X).dump(".")
+    edit("04-planned.mlir", '"output0", "output1"', '"output1", "output0"')
+    done = dumped("03-groups", "04-planned")
+    assert (done.status, "its outputs are ['output1', 'output0']" in done.out) == (1, True)
+    assert "lacks them: 'output1'" in dumped("00-graph", "one/00-graph").out
+
+
+def test_a_program_that_updates_a_parameter(dumped, lamina):
+    total = lm.Parameter(X.copy(), name="total")
+
+    def step(x):
+        total[:] = total + x * 2
+        return total * 10
+
+    lm.compile(step, X).dump(".")
+    onp.savez("in.npz", x=X, total=X)
+    for names in (OWN, OWN[::4], OWN[:1] * 2):
+        assert dumped(*names).status == 0, names
+    for stage in OWN[::4]:
+        lamina("infer", f"{stage}.mlir", "--input", "in.npz", "--output", "o.npz", "--all-tensors")
+        with onp.load("o.npz") as found:
+            onp.testing.assert_allclose(found["output0"], X * 30, rtol=1e-6)
+            onp.testing.assert_array_equal(found["total"], X)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lamina.compiler.verification import Report, compare_stages
 from lamina.compiler.verification.naming import own_name
-from lamina.compiler.verification.report import DepartureError, departure_of, report_of
+from lamina.compiler.verification.report import DepartureError, counted, departure_of, report_of
 from lamina.compiler.verification.similarity import difference
 from lamina.errors import VerificationError
 from lamina.formats.arrays import read_inputs
@@ -30,6 +30,8 @@ class _File:
         is_foreign = self.stage not in TENSOR_STAGES and not self.function.device
         self.passes = None if is_foreign else _OWN_STAGES.index(self.stage)
         """How many of Lamina's passes it has been through, unless another compiler lowered it."""
+        self.history = {self.stage: self.function}
+        """The program at this stage, after the earlier ones that it was compared with."""
 
     @cached_property
     def tensors(self) -> dict[str, Named]:
@@ -62,7 +64,7 @@ def verify_files(paths: Sequence[Path], inputs: Path, tolerance: Tolerance | Non
             agreed[label] = (
                 _compared(before, after, tolerance)
                 if before
-                else f"the reference, with {len(after.tensors)} tensors"
+                else f"the reference, with {counted(len(after.tensors), 'tensor')}"
             )
         except VerificationError as error:
             return report_of(agreed, label, departure_of(error))
@@ -77,8 +79,10 @@ def _compared(before: _File, after: _File, tolerance: Tolerance | None) -> str:
     is_later = before.passes is not None and (after.passes or 0) > before.passes
     # The graph's algorithms may change, and planned memory hides what the new ones are.
     if not tolerance and is_later and stages != ["graph", "planned"]:
-        count = compare_stages([before.function, after.function], stages, before.arguments)
-        return f"{count} tensors, equal but for rounding"
+        _check_output_order(before, after)
+        after.history = before.history | after.history
+        count = compare_stages([*after.history.values()], [*after.history], before.arguments)
+        return f"{counted(count, 'tensor')}, equal but for rounding"
     tolerance = tolerance or _default_tolerance(before, after)
     pairs, least = list(_pairs(before, after)), 1.0
     if not pairs:
@@ -95,7 +99,23 @@ def _compared(before: _File, after: _File, tolerance: Tolerance | None) -> str:
             problem = f"it differs from {before.path}: {verdict.reason}"
             raise DepartureError(problem, actual.op, name, found)
         least = min(least, found.euclidean)
-    return f"{len(pairs)} tensors, euclidean at least {least:.6f} (needed {tolerance[1]})"
+    measure = f"euclidean at least {least:.6f} (needed {tolerance[1]})"
+    return f"{counted(len(pairs), 'tensor')}, {measure}{_lost_outputs(before, after)}"
+
+
+def _check_output_order(before: _File, after: _File) -> None:
+    """The numbers are compared by position, and `infer` gives them out by name."""
+    old, new = before.model.output_names, after.model.output_names
+    if old != new and sorted(old) == sorted(new):
+        raise DepartureError(f"its outputs are {list(new)}, but {list(old)} in {before.path}")
+
+
+def _lost_outputs(before: _File, after: _File) -> str:
+    """No departure, since a file may have been cut short to narrow a fault down."""
+    old = before.model.output_names
+    lost = [name for name in old if name not in after.tensors]
+    is_cut = lost and len(after.model.output_names) != len(old)
+    return f"; not compared, as it lacks them: {', '.join(map(repr, lost))}" if is_cut else ""
 
 
 def _default_tolerance(before: _File, after: _File) -> Tolerance:

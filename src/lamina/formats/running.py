@@ -45,7 +45,10 @@ def run_model(
 
 
 def named_tensors(model: LoadedModel, inputs: Sequence[Array]) -> dict[str, Named]:
-    """Inputs, computed tensors and outputs in program order. A loop leaves its last values."""
+    """Inputs, computed tensors and outputs in program order. A loop leaves its last values.
+
+    The inputs stay as they are, even those that the model updates.
+    """
     from lamina.compiler.verification.walk import given_contents_by
 
     function, arrays = staged(model, inputs)
@@ -60,7 +63,7 @@ def named_tensors(model: LoadedModel, inputs: Sequence[Array]) -> dict[str, Name
                 maker = tensors[value.name].op if value.name in tensors else op
                 tensors[value.name] = Named(np.array(held[value], order="C"), maker)
 
-    outputs = interpreter.run(function, arrays, observe)
+    outputs = interpreter.run(function, [np.array(x, order="C") for x in arrays], observe)
     for name, value, output in zip(model.output_names, function.outputs, outputs, strict=True):
         tensors[name] = Named(output, tensors[name].op if name in tensors else value.op)
     return tensors

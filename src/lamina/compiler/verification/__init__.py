@@ -10,7 +10,13 @@ from lamina.compiler.target import Target
 from lamina.compiler.verification.naming import HostCalls, private_copy
 from lamina.compiler.verification.native import GroupByGroup, check_executable
 from lamina.compiler.verification.passes import compare_runs
-from lamina.compiler.verification.report import DepartureError, Report, departure_of, report_of
+from lamina.compiler.verification.report import (
+    DepartureError,
+    Report,
+    counted,
+    departure_of,
+    report_of,
+)
 from lamina.compiler.verification.runs import StageRun
 from lamina.compiler.verification.walk import Walk
 from lamina.errors import LaminaError, VerificationError
@@ -29,10 +35,10 @@ def verify_graph(graph: Function, arguments: Sequence[Array], target: Target) ->
     try:
         for stage, rewrite in passes_for(target).items():
             before, (run, count) = run, _check_pass(run, stage, rewrite, arguments)
-            agreed[stage] = _counted(count, "tensor")
+            agreed[stage] = counted(count, "tensor")
         stage = "target"
         count = _check_target(before, run.function, target, arguments)
-        agreed[stage] = f"{_counted(count, 'group')} alone, and the whole {target.name} executable"
+        agreed[stage] = f"{counted(count, 'group')} alone, and the whole {target.name} executable"
     except DepartureError as found:
         return report_of(agreed, stage, found)
     return Report(agreed)
@@ -50,15 +56,16 @@ def check_stage(function: Function, stage: str, arguments: Sequence[Array]) -> R
 def compare_stages(
     functions: Sequence[Function], stages: Sequence[str], arguments: Sequence[Array]
 ) -> int:
-    """Compare two stages of one program, the earlier first. Returns how many tensors agree."""
-    before = StageRun(functions[0], stages[0])
+    """Compare the last two of a program's stages. Returns how many tensors agree.
+
+    Any before those only tell which op first made a tensor.
+    """
+    before = StageRun(functions[-2], stages[-2])
+    for function, stage in reversed(list(zip(functions[:-2], stages, strict=False))):
+        before.origins |= StageRun(function, stage).origins
     before.run(arguments)
-    _check_signature(*functions)
-    return _check_run(before, StageRun(functions[1], stages[1], before), None, arguments)
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+    _check_signature(*functions[-2:])
+    return _check_run(before, StageRun(functions[-1], stages[-1], before), None, arguments)
 
 
 @contextmanager

@@ -28,7 +28,10 @@ def key_of(name: str, steps: Steps) -> Key:
 
 def given_contents_by(op: Op) -> list[Value]:
     """The values whose numbers are known once the op has run."""
-    return [] if op.primitive in (primitives.allocate, primitives.buffer) else written_by(op)
+    if op.primitive in (primitives.allocate, primitives.buffer):
+        return []
+    # An argument's name stands for what it held at first, even if it is updated in place.
+    return [value for value in written_by(op) if value.op is not None]
 
 
 class Walk:
