@@ -21,8 +21,8 @@ NEAR_STRIDE = 4
 """Up to this stride, a vector is loaded as one stretch of memory and then shuffled."""
 # Rows that a sum down columns walks at once. Prefetchers follow about this many streams.
 _STREAMS = 8
-# A five-point stencil is 15% quicker with 4 rows at once than with 1, on Zen 3.
-_STENCIL_ROWS = 4
+# A chain of five-point stencils is 6% quicker with 2 rows at once than with 1 or 4, on Zen 3.
+_STENCIL_ROWS = 2
 
 
 @dataclass(frozen=True)
@@ -194,6 +194,9 @@ class _Plan:
         if axis == 0 or self.nest.sequential or self.nest.shape[axis - 1] < _STENCIL_ROWS:
             return False
         loads = set(places(*self.nest.inner_values()))
+        # Main memory is quicker to read in one line than in several short rows at once.
+        if any(each.memory.home is Home.OPERAND for each in loads):
+            return False
         moving = (each for each in loads if each.strides[axis - 1] and each.strides[axis] == 1)
         return any(p._replace(offset=p.offset + p.strides[axis - 1]) in loads for p in moving)
 
