@@ -1,6 +1,7 @@
 """Work grows in step with the program. It is counted in calls, which no clock disturbs."""
 
 import cProfile
+import gc
 from pathlib import Path
 
 import numpy as np
@@ -69,3 +70,17 @@ def test_a_very_wide_concatenation_becomes_a_tree():
     ops = [op for each in planned.with_callees() for op in each.body.walk()]
     assert max(len(op.operands) for op in ops) <= 256
     np.testing.assert_array_equal(run(planned, list(rows))[0], np.hstack(rows[order]))
+
+
+@pytest.mark.parametrize("is_enabled", [True, False])
+def test_no_pass_waits_for_the_collector_or_changes_its_setting(is_enabled, request):
+    def supports(op):
+        seen.add(gc.isenabled())
+        return True
+
+    target, seen = fixed_target(), set()
+    target.supports = supports
+    request.addfinalizer(gc.enable)
+    (gc.enable if is_enabled else gc.disable)()
+    run_passes(large_program(large_programs.chain, 4), target)
+    assert (seen, gc.isenabled()) == ({False}, is_enabled)

@@ -11,6 +11,7 @@ from lamina.compiler.simplify import simplify
 from lamina.compiler.subnets import divide_subnets
 from lamina.compiler.target import Target
 from lamina.ir import Function
+from lamina.ir.collector import collector_paused
 
 Pass = Callable[[Function], Function]
 
@@ -18,12 +19,13 @@ Pass = Callable[[Function], Function]
 def passes_for(target: Target) -> dict[str, Pass]:
     """The passes in order, each by the name of the stage that it makes."""
     kept = cache(partial(with_native_tiles, supports=target.supports))
-    return {
+    passes: dict[str, Pass] = {
         "simplified": partial(simplify, kept=kept, uses_winograd=target.hardware.uses_winograd),
         "subnets": partial(divide_subnets, target=target),
         "groups": partial(form_layer_groups, hardware=target.hardware),
         "planned": plan_addresses,
     }
+    return {name: collector_paused()(rewrite) for name, rewrite in passes.items()}
 
 
 def run_passes(graph: Function, target: Target) -> dict[str, Function]:
