@@ -67,13 +67,13 @@ def test_all_that_is_lacking_is_listed_with_its_nodes(tmp_path):
     graph.node("Relu", x, name="newer", leak=0.5)
     graph.node("MatMulV2", x, x, "", x, name="quantised")
     path = graph.saved(tmp_path, graph.node("Relu", x, name="blocked", layouts=["NC1HWC0"]))
-    assert refused(path, "needs what Lamina lacks").splitlines()[1:7] == [
-        "- the operator Yolo, in 'first', 'second'",
-        "- GatherV2 with batch_dims = 1, in 'batched'",
-        "- BatchNorm with is_training = True, in 'by_default'",
-        "- Relu with the attribute leak, in 'newer'",
-        "- MatMulV2 with offset_w, in 'quantised'",
-        "- the layout NC1HWC0, in 'blocked'",
+    assert refused(path, "uses what Lamina does not support").splitlines()[1:7] == [
+        "- the operator Yolo: node 'first', node 'second'",
+        "- GatherV2 with batch_dims = 1: node 'batched'",
+        "- BatchNorm with is_training = True: node 'by_default'",
+        "- Relu with the attribute leak: node 'newer'",
+        "- MatMulV2 with offset_w: node 'quantised'",
+        "- the layout NC1HWC0: node 'blocked'",
     ]
 
 

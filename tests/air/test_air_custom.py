@@ -101,7 +101,7 @@ def test_a_name_stays_text(tmp_path):
 
 def test_a_custom_node_has_fixed_shapes(tmp_path):
     kernel = named("halve")
-    with pytest.raises(FileError, match="an open length in the custom operator 'halve'"):
+    with pytest.raises(FileError, match="the custom operator 'halve' has fixed shapes"):
         exported(tmp_path, lambda x: kernel(x), normal(4), dynamic_axes={"x": [0]})
     assert not files(tmp_path)
 

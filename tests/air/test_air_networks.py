@@ -89,22 +89,6 @@ def test_slices_of_an_open_axis(tmp_path):
         assert_allclose(found, wanted, rtol=1e-6)
 
 
-@pytest.mark.parametrize(
-    ("function", "cause"),
-    [
-        (lambda x: x * float(x.shape[0]), "a constant that follows from an open length"),
-        (lambda x: sum(x[at] for at in range(len(x))), "decides which ops run"),
-        (lambda x: x[:10] + 1, "decides which ops run"),
-        (lambda x: x.reshape(12), "open lengths are not free"),
-    ],
-)
-def test_open_lengths_that_cannot_be_held(tmp_path, function, cause):
-    with pytest.raises(FileError, match=cause) as caught:
-        exported(tmp_path, function, normal(4, 3), dynamic_axes={"x": [0]})
-    assert __file__ in str(caught.value)
-    assert not list(tmp_path.iterdir())
-
-
 def test_all_that_is_lacking_is_reported_before_anything_is_written(tmp_path):
     def function(x):
         print(x)

@@ -52,12 +52,10 @@ CASES = [
     ("Select", [X > 0, X, Y], {}, np.where(X > 0, X, Y)),
     ("MaskedFill", [X, Y > 0, ONE], {}, np.where(Y > 0, 1, X)),
     ("Cast", [X * 9], {"dst_type": 3}, (X * 9).astype(np.int32)),
-    ("Gelu", [X], {}, gelu(X)),
-    (
-        "GeluV2",
-        [X],
-        {"approximate": "tanh"},
-        X / 2 * (1 + np.tanh(0.79788456 * (X + 0.044715 * X**3))),
+    ("GeluV2", [X], {}, gelu(X)),
+    *(
+        (name, [X], form, X / 2 * (1 + np.tanh(0.79788456 * (X + 0.044715 * X**3))))
+        for name, form in [("Gelu", {}), ("GeluV2", {"approximate": "tanh"})]
     ),
     ("Elu", [X], {"alpha": 2.0}, np.where(X > 0, X, 2 * np.expm1(X))),
     ("Swish", [X], {"scale": 2.0}, X / (1 + np.exp(-2 * X))),

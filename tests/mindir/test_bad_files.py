@@ -74,7 +74,7 @@ def with_a_wild_number(data, generator):
     ("content", "message"),
     [
         (b"", "is empty"),
-        (b"\xd8\x5e\x3a\x7f" + bytes(64), "is encrypted"),
+        (b"\xd8\x5e\x3a\x7f" + bytes(64), "an encrypted MindIR model"),
         (b"PK\3\4 an archive", "not a MindIR model"),
         ((SAMPLES / "mlp.ckpt").read_bytes(), "not a MindIR model"),
     ],

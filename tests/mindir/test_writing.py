@@ -88,17 +88,3 @@ def test_all_that_cannot_be_held_is_listed_before_writing(tmp_path):
     for part in ["fft", "qr", f"line {line}", "arithmetic on uint64"]:
         assert part in str(caught.value)
     assert not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize(
-    ("function", "message"),
-    [
-        (lambda x: sum(x[:6]), "decides which ops run"),
-        (lambda x: x if len(x) < 100 else -x, "decides which ops run"),
-        (lambda x: x * len(x) ** 0.3, "a constant that follows from an open length"),
-        (lambda x: x.reshape(16), "takes too few lengths"),
-    ],
-)
-def test_a_length_that_cannot_stay_open(function, message, tmp_path):
-    with pytest.raises(FileError, match=message):
-        lm.export(function, X, file_name=tmp_path / "m.mindir", dynamic_axes={"x": 0})

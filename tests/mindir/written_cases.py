@@ -135,6 +135,8 @@ def lengths(x):
         np.arange(rows),
         ops.pad(x, (1, 1)),
         x.reshape(2 * rows, 2),
+        x[: rows // 2] / rows**0.5,
+        x[:3],
     )
 
 

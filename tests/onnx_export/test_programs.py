@@ -18,7 +18,7 @@ import lamina as lm
 import lamina.numpy as np
 from lamina import nn, ops
 from lamina.errors import FileError, TraceError
-from lamina.formats.onnx import limits
+from lamina.formats.importing import limits
 from lamina.ir import interpreter
 
 COUNT = int(os.environ.get("LAMINA_TEST_PROGRAMS", "12"))

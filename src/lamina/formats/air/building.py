@@ -7,18 +7,16 @@ from pathlib import Path
 import numpy as np
 
 from lamina import primitives
-from lamina.core.dispatch import bind_all, state, tracing
+from lamina.core.dispatch import Raw, bind_all, state
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor, wrap
-from lamina.errors import FileError, LaminaError
 from lamina.formats.air.graphs import Graph, Node, Source
-from lamina.formats.onnx.limits import LimitError, ModelError
-from lamina.formats.onnx.tracing import Budget, ImportTrace, constant, current
+from lamina.formats.importing.building import at_node, traced
+from lamina.formats.importing.limits import ModelError
+from lamina.formats.importing.tracing import constant, current
 from lamina.ir import Array, Function, TensorType
 from lamina.source import FileLocation
-
-# A damaged node can hand any number to NumPy or Python.
-_REFUSALS = (LaminaError, ValueError, TypeError, LookupError, ArithmeticError)
+from lamina.transforms.staging import Staged
 
 
 class Builder:
@@ -28,20 +26,13 @@ class Builder:
         self._path, self._graph, self._weight_bytes = path, graph, weight_bytes
 
     def __call__(self, types: Sequence[TensorType], values: Mapping[int, Array]) -> Function:
-        graph, outer = self._graph, state.location
+        graph = self._graph
+
+        def run(inputs: list[Staged]) -> list[Raw]:
+            return [*map(read, self._run(graph, [*map(wrap, inputs)]))]
+
         names = tuple(port.name for port in graph.ports)
-        with tracing(None):
-            trace = ImportTrace(Budget(self._weight_bytes + sum(each.nbytes for each in types)))
-        inputs = [wrap(trace.model_input(type, values.get(at))) for at, type in enumerate(types)]
-        try:
-            with tracing(trace), np.errstate(all="ignore"):
-                region = trace.finish(map(read, self._run(graph, inputs)))
-        except (ModelError, LimitError) as error:
-            given = ", ".join(map("{} {}".format, names, types)) or "no inputs"
-            problem = f"cannot be run on {given}: {error.problem}"
-            raise FileError(self._path, problem, error.fix) from None
-        finally:
-            state.location = outer
+        region = traced(self._path, run, names, types, values, self._weight_bytes)
         return Function("main", region, input_names=names, output_names=(*graph.output_names(),))
 
     def _run(self, graph: Graph, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -64,7 +55,9 @@ class Builder:
             define(Source(port.name, 0), tensor)
         for node in graph.nodes:
             state.location = FileLocation(f"{self._path}, {node.label}", node.number)
-            results = self._results(node, [source and fetch(source) for source in node.inputs])
+            operands = [source and fetch(source) for source in node.inputs]
+            with at_node(node.label):
+                results = self._apply(node, operands)
             for slot, position in enumerate(node.result_positions):
                 if position < len(results):
                     define(Source(node.name, slot), results[position])
@@ -75,15 +68,6 @@ class Builder:
         if not all(0 <= at < len(parent_inputs) for at in graph.parent_indices):
             raise ModelError(f"its subgraph takes the inputs {graph.parent_indices}")
         return self._run(graph, [parent_inputs[at] for at in graph.parent_indices])
-
-    def _results(self, node: Node, inputs: Sequence[Tensor | None]) -> Sequence[Tensor]:
-        try:
-            current().budget.count_node()
-            return self._apply(node, inputs)
-        except _REFUSALS as error:
-            kind = LimitError if isinstance(error, LimitError) else ModelError
-            problem, fix = getattr(error, "problem", error), getattr(error, "fix", "")
-            raise kind(f"{node.label}: {problem}", fix) from error
 
     def _apply(self, node: Node, inputs: Sequence[Tensor | None]) -> Sequence[Tensor]:
         meaning, attributes = node.meaning, dict(node.attributes)

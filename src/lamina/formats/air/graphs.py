@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from lamina.formats.importing.converters import Converter
+from lamina.formats.importing.limits import ModelError
 from lamina.formats.model import Port
-from lamina.formats.onnx.converters import Converter
-from lamina.formats.onnx.limits import ModelError
 from lamina.ir import Array, Function
 
 

@@ -1,6 +1,5 @@
 """Checks a ModelDef, and turns it into graphs. All that Lamina lacks is reported at once."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,14 +13,14 @@ from lamina.formats.air.graphs import Graph, Node, Source, needed_nodes
 from lamina.formats.air.operators import CONVERTERS
 from lamina.formats.air.prototypes import PROTOTYPES, UNDECLARED, port_names
 from lamina.formats.air.tensors import TensorReader, checked_shape
+from lamina.formats.importing import limits
+from lamina.formats.importing.converters import Converter
+from lamina.formats.importing.limits import LimitError, ModelError
+from lamina.formats.importing.unsupported import Unsupported
 from lamina.formats.model import TENSOR_STAGES, Port
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.converters import Converter
-from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.ir import Function
 
 _CONSTANTS = ("Const", "Constant", "FileConstant")
-_MOST_NAMES_SHOWN = 5
 _LAYOUT_LISTS = {"input_layout_info", "output_layout_info"}
 """TorchAir notes layouts in these attributes, and later copies them to the descriptors."""
 
@@ -33,7 +32,7 @@ class Parser:
         self._path, self._model, self._tensors = path, model, TensorReader(path)
         self._unused_subgraphs = {graph.name: graph for graph in model.graph[1:]}
         self._kernels: dict[str, Function] = {}
-        self._lacking: defaultdict[str, list[str]] = defaultdict(list)
+        self._unsupported = Unsupported()
 
     @property
     def weight_bytes(self) -> int:
@@ -44,12 +43,7 @@ class Parser:
         if sum(len(graph.op) for graph in self._model.graph) > limits.MOST_NODES:
             raise LimitError(f"it has more than {limits.MOST_NODES:,} nodes")
         graph = self._graph(self._model.graph[0], depth=0)
-        if self._lacking:
-            lines = (f"- {what}, in {_listed(names)}" for what, names in self._lacking.items())
-            raise ModelError(
-                "it needs what Lamina lacks:\n" + "\n".join(lines),
-                "export the model without those, or as ONNX",
-            )
+        self._unsupported.refuse("export the model without these, or as ONNX")
         return graph
 
     def _graph(self, graph: Any, depth: int) -> Graph:
@@ -80,7 +74,7 @@ class Parser:
             if 0 <= slot < len(op.input_desc):
                 layouts[slot] = text.decode(errors="replace")
         for layout in sorted(set(layouts) - set(schema.LAYOUTS.values())):
-            self._lacking[f"the layout {layout}"].append(op.name)
+            self._unsupported.add(f"the layout {layout}", f"node {op.name!r}")
         if op.type in ("Data", "NetOutput", "NoOp"):
             return None
         if op.type in _CONSTANTS:
@@ -89,7 +83,7 @@ class Parser:
             kernel = self._kernel(op.attr[schema.KERNEL].s.decode(errors="replace"))
             return Node(op.name, op.type, number, kernel, inputs, {}, range(len(op.output_desc)))
         if op.type not in CONVERTERS:
-            self._lacking[f"the operator {op.type}"].append(op.name)
+            self._unsupported.add(f"the operator {op.type}", f"node {op.name!r}")
             return None
         converter, prototype = CONVERTERS[op.type], PROTOTYPES[op.type]
         places = _places(op, "input", prototype.inputs, max(len(inputs), len(op.input_desc)))
@@ -113,7 +107,7 @@ class Parser:
             if not is_fed and not port.endswith(("?", "*")):
                 raise ModelError(f"its input {port!r} is not connected")
             if is_fed and port == "offset_w?":
-                self._lacking[f"{op.type} with offset_w"].append(op.name)
+                self._unsupported.add(f"{op.type} with offset_w", f"node {op.name!r}")
 
     def _attributes(self, op: Any, converter: Converter) -> dict[str, Any]:
         """Those that the converter takes. The others must have their defaults."""
@@ -123,14 +117,14 @@ class Parser:
         if op.type == "Reshape":  # MindSpore repeats the second input.
             unknown.discard("shape")
         for name in sorted(name for name in unknown if not name.startswith("_")):
-            self._lacking[f"{op.type} with the attribute {name}"].append(op.name)
+            self._unsupported.add(f"{op.type} with the attribute {name}", f"node {op.name!r}")
         attributes = {}
         for name, default in declared.items():
             value = _attribute(op, name, default)
             is_taken = name in converter.parameters
             choices = converter.choices(name) if is_taken else (default,)
             if choices and value not in choices:
-                self._lacking[f"{op.type} with {name} = {value!r}"].append(op.name)
+                self._unsupported.add(f"{op.type} with {name} = {value!r}", f"node {op.name!r}")
             if is_taken:
                 attributes[name] = value
         return attributes
@@ -164,11 +158,6 @@ def _blaming(op: Any) -> Iterator[None]:
         yield
     except (ModelError, LimitError) as error:
         raise type(error)(f"{op.type} {op.name!r}: {error.problem}", error.fix) from None
-
-
-def _listed(names: Sequence[str]) -> str:
-    rest = len(names) - _MOST_NAMES_SHOWN
-    return ", ".join(map(repr, names[:_MOST_NAMES_SHOWN])) + f" and {rest} more" * (rest > 0)
 
 
 def _sources(entries: Sequence[str], slots: Mapping[str, int]) -> list[Source | None]:

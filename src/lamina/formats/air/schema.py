@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lamina.formats.onnx.limits import ModelError
+from lamina.formats.importing.limits import ModelError
 from lamina.formats.schema import build_messages
 from lamina.ir import DType, dtypes
 

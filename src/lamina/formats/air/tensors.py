@@ -10,9 +10,9 @@ import numpy as np
 
 from lamina.files import reading
 from lamina.formats.air.schema import attribute_dtype, descriptor_dtype
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.external import weight_file
-from lamina.formats.onnx.limits import LimitError, ModelError
+from lamina.formats.importing import limits
+from lamina.formats.importing.external import weight_file
+from lamina.formats.importing.limits import LimitError, ModelError
 from lamina.ir import Array, TensorType, dtypes
 
 

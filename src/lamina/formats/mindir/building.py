@@ -6,22 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from lamina.core.dispatch import state, tracing
+from lamina.core.dispatch import state
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor, wrap
-from lamina.errors import FileError, LaminaError
+from lamina.formats.importing.building import at_node, traced
+from lamina.formats.importing.limits import ModelError
+from lamina.formats.importing.tracing import constant, current
 from lamina.formats.mindir.control import Caller
 from lamina.formats.mindir.graphs import CALL, Graph, Node, Program, Token
 from lamina.formats.mindir.values import Choice, Closure, Writes, as_staged, leaves, mapped
-from lamina.formats.onnx.limits import LimitError, ModelError
-from lamina.formats.onnx.tracing import Budget, ImportTrace, constant, current
 from lamina.ir import Array, Function, TensorType, dtypes
 from lamina.numpy import where
 from lamina.source import FileLocation
 from lamina.transforms.staging import Staged
-
-# A damaged node can hand any value to NumPy, Python or an op.
-_REFUSALS = (LaminaError, ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 
 
 class Builder:
@@ -45,28 +42,20 @@ class Builder:
         return {name: key for key, (name, array) in weights if array.dtype in dtypes.FLOATS}
 
     def __call__(self, types: Sequence[TensorType], values: Mapping[int, Array]) -> Function:
-        outer, count = state.location, len(self._inputs)
-        with tracing(None):
-            trace = ImportTrace(Budget(self._weight_bytes + sum(each.nbytes for each in types)))
-        inputs = [trace.model_input(type, values.get(at)) for at, type in enumerate(types)]
-        given = dict(zip(self._float_keys().values(), inputs[count:], strict=False))
-        for name, staged in zip(self._inputs, inputs, strict=False):
-            staged.value.name = name
-        state.location = FileLocation(f"{self._path}, weights", 0)
-        try:
-            with tracing(trace), np.errstate(all="ignore"):
-                results = _Run(self._path, self._program, given).results(inputs[:count])
-                if len(results) != len(self._outputs):
-                    declared = len(self._outputs)
-                    raise ModelError(f"it declares {declared} outputs, but gives {len(results)}")
-                region = trace.finish(results)
-        except (ModelError, LimitError) as error:
-            described = ", ".join(map("{} {}".format, self._inputs, types)) or "no inputs"
-            problem = f"cannot be run on {described}: {error.problem}"
-            raise FileError(self._path, problem, error.fix) from None
-        finally:
-            state.location = outer
-        names = (*self._inputs, *(self._program.weights[key].name for key in given))
+        count, declared = len(self._inputs), len(self._outputs)
+        keys = list(self._float_keys().values())[: len(types) - count]
+
+        def run(inputs: list[Staged]) -> list[Staged]:
+            given = dict(zip(keys, inputs[count:], strict=True))
+            for name, staged in zip(self._inputs, inputs, strict=False):
+                staged.value.name = name
+            results = _Run(self._path, self._program, given).results(inputs[:count])
+            if len(results) != declared:
+                raise ModelError(f"it declares {declared} outputs, but gives {len(results)}")
+            return results
+
+        region = traced(self._path, run, self._inputs, types, values, self._weight_bytes)
+        names = (*self._inputs, *(self._program.weights[key].name for key in keys))
         return Function("main", region, input_names=names, output_names=self._outputs)
 
 
@@ -126,8 +115,7 @@ class _Run:
         return Closure(self._program.graphs[name], ())
 
     def _result(self, node: Node, names: Mapping[str, Any], is_tail: bool) -> Any:
-        try:
-            current().budget.count_node()
+        with at_node(node.label, AttributeError, is_call=node.kind == CALL):
             if node.kind == "UpdateState":
                 return Token.STATE
             used = node.inputs[:1] if node.kind in ("Depend", "Load") else node.inputs
@@ -141,12 +129,6 @@ class _Run:
             # Counting them bounds the work that any later node spends on a tuple.
             for _ in range(len(leaves(result)) // 16):
                 current().budget.count_node()
-        except _REFUSALS as error:
-            if node.kind == CALL and isinstance(error, ModelError | LimitError):
-                raise
-            kind = LimitError if isinstance(error, LimitError) else ModelError
-            problem, fix = getattr(error, "problem", error), getattr(error, "fix", "")
-            raise kind(f"{node.label}: {problem}", fix) from error
         return result
 
     def _applied(self, node: Node, inputs: list[Any]) -> Any:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from lamina.files import reading
+from lamina.formats.importing import limits
+from lamina.formats.importing.external import weight_file
+from lamina.formats.importing.limits import LimitError, ModelError
 from lamina.formats.mindir.graphs import Token
 from lamina.formats.mindir.messages import ELEMENT_TYPES, Kind
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.external import weight_file
-from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.ir import Array, DType, dtypes
 
 

@@ -16,6 +16,9 @@ import numpy as np
 
 from lamina import primitives
 from lamina.core.dispatch import Raw, bind, bind_all, concrete, tracing, type_of
+from lamina.formats.importing import limits
+from lamina.formats.importing.limits import LimitError, ModelError
+from lamina.formats.importing.tracing import ImportTrace, VariesError, current
 from lamina.formats.mindir.graphs import Graph, Program
 from lamina.formats.mindir.values import (
     Choice,
@@ -28,9 +31,6 @@ from lamina.formats.mindir.values import (
     leaves,
     rebuilt,
 )
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.limits import LimitError, ModelError
-from lamina.formats.onnx.tracing import ImportTrace, VariesError, current
 from lamina.ir import Region, TensorType, Value, dtypes
 from lamina.transforms.staging import Staged
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any, NamedTuple
 
+from lamina.formats.importing.limits import ModelError
 from lamina.formats.mindir.table import Operator
-from lamina.formats.onnx.limits import ModelError
 from lamina.ir import Array
 
 CALL = "Call"

@@ -11,8 +11,6 @@ from lamina.ir import DType, dtypes
 
 VERSION = 3
 """The newest `mind_ir_version`. Its operators may take their settings as inputs."""
-LARGEST_FILE = 2**31 - 1
-"""In bytes. It is protobuf's own limit; larger weights go in files beside the model."""
 
 _SCHEMA = {
     "Model": """1 ir_version string; 2 producer_name string; 5 model_version string

@@ -1,15 +1,15 @@
 """Turns the messages into checked graphs, and gathers all that is not supported."""
 
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from lamina.formats.importing import limits
+from lamina.formats.importing.limits import LimitError, ModelError
+from lamina.formats.importing.unsupported import Unsupported
 from lamina.formats.mindir import operators  # noqa: F401  (It fills the table.)
 from lamina.formats.mindir.constants import ConstantReader, text
 from lamina.formats.mindir.graphs import CALL, Graph, Node, Program, Weight
 from lamina.formats.mindir.table import OPERATORS, UNKNOWN, is_note, settings_of
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.limits import LimitError, ModelError
 
 MOST_GRAPHS = 2000
 _REFERENCE = "REF::"
@@ -24,7 +24,6 @@ _WHY_NOT |= dict.fromkeys(("StandardNormal", "UniformInt", "UniformReal"), "whic
 _WHY_NOT |= dict.fromkeys(
     ("GetTupleIndexInfo", "SliceToIndices"), "which an export with fixed shapes does not need"
 )
-_NAMED_USERS = 5
 
 
 def local_name(name: str, graph: Any) -> str:
@@ -41,11 +40,11 @@ class Parser:
         self._primitives = {text(each.name): each for each in model.primitives}
         self._settings: dict[str, dict[str, Any]] = {}
         self._constants: dict[str, Any] = {}
-        self._lacking: defaultdict[str, list[str]] = defaultdict(list)
+        self._unsupported = Unsupported()
 
     def lacks(self, what: str, user: str) -> None:
         """Note something for the one report."""
-        self._lacking[what].append(user)
+        self._unsupported.add(what, user)
 
     def program(self) -> Program:
         """The graphs, if all in them is supported."""
@@ -57,7 +56,9 @@ class Parser:
         for proto in protos:
             self._read_constants(proto)
         graphs = [self._graph(proto) for proto in protos]
-        self._report()
+        self._unsupported.refuse(
+            "export the network without these, or run its source with `lamina run`"
+        )
         weights = {
             text(each.name): Weight(
                 text(each.ref_key) or local_name(text(each.name), proto), self.reader.tensor(each)
@@ -66,17 +67,6 @@ class Parser:
             for each in proto.parameter
         }
         return Program(graphs, self._constants, weights)
-
-    def _report(self) -> None:
-        lines = []
-        for what, users in sorted(self._lacking.items()):
-            more = f" and {len(users) - _NAMED_USERS} more" * (len(users) > _NAMED_USERS)
-            lines.append(f"\n- {what}: {', '.join(users[:_NAMED_USERS])}{more}")
-        if lines:
-            raise ModelError(
-                "Lamina does not support" + "".join(lines),
-                "export the network without these, or run its source with `lamina run`",
-            )
 
     def _read_constants(self, graph: Any) -> None:
         if graph.map_parameter:

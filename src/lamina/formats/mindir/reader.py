@@ -1,15 +1,12 @@
 """Reads a MindIR file. Its IR is made at the call, when the shapes are known."""
 
 import json
-import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from google.protobuf.message import DecodeError
-
-from lamina.errors import FileError
-from lamina.files import reading
+from lamina.formats.importing.decoding import MINDIR, decoded, loading
+from lamina.formats.importing.limits import ModelError
 from lamina.formats.mindir import messages
 from lamina.formats.mindir.building import Builder
 from lamina.formats.mindir.constants import element_type, text
@@ -17,12 +14,8 @@ from lamina.formats.mindir.graphs import Program
 from lamina.formats.mindir.messages import Kind
 from lamina.formats.mindir.parsing import Parser, local_name
 from lamina.formats.model import LoadedModel, Port
-from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.ir import Array, dtypes
 
-_GET_IT_AGAIN = "check that it is a MindIR file, and export or download it again"
-# For AES-GCM, AES-CBC and SM4-CBC.
-_CIPHER_MARKS = tuple(mark.to_bytes(4, "little") for mark in range(0x7F3A5ED8, 0x7F3A5EDB))
 _ANY_RANK = [-2]
 
 
@@ -43,34 +36,9 @@ class MindirModel(LoadedModel):
 
 def read(path: Path) -> LoadedModel:
     """The model in a file, with all of its operators known to be supported."""
-    proto = _decode(path)
-    try:
+    proto = decoded(path, MINDIR, messages.messages()["Model"], lambda model: model.graph.output)
+    with loading(path):
         return _model(path, proto)
-    except (ModelError, LimitError) as error:
-        raise FileError(path, f"cannot be loaded: {error.problem}", error.fix) from None
-
-
-def _decode(path: Path) -> Any:
-    with reading(path):
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise FileError(path, "is not a regular file")
-        if status.st_size > messages.LARGEST_FILE:
-            raise FileError(path, "is larger than the 2 GiB that MindIR allows", _GET_IT_AGAIN)
-        data = path.read_bytes()
-    if not data:
-        raise FileError(path, "is empty", _GET_IT_AGAIN)
-    if data.startswith(_CIPHER_MARKS):
-        raise FileError(path, "is encrypted", "export it again without enc_key")
-    try:
-        proto = messages.messages()["Model"].FromString(data)
-    except DecodeError:
-        problem = "is truncated, damaged, nested too deeply, or not a MindIR model"
-        raise FileError(path, problem, _GET_IT_AGAIN) from None
-    if not proto.graph.output:
-        problem = "is truncated or not a MindIR model: it has no graph with an output"
-        raise FileError(path, problem, _GET_IT_AGAIN)
-    return proto
 
 
 def _model(path: Path, proto: Any) -> LoadedModel:

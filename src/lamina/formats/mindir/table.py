@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from lamina.core.tensor import Tensor
+from lamina.formats.importing import limits
+from lamina.formats.importing.limits import LimitError, ModelError
+from lamina.formats.importing.tracing import numbers_of
 from lamina.formats.mindir.messages import TYPE_IDS
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.limits import LimitError, ModelError
-from lamina.formats.onnx.tracing import numbers_of
 from lamina.ir import DType
 
 Meaning = Callable[..., Any]

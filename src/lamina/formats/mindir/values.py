@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from lamina.formats.importing import limits
+from lamina.formats.importing.limits import LimitError, ModelError
+from lamina.formats.importing.tracing import current
 from lamina.formats.mindir.graphs import Graph
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.limits import LimitError, ModelError
-from lamina.formats.onnx.tracing import current
 from lamina.ir import dtypes
 from lamina.transforms.staging import Staged, enclosing
 

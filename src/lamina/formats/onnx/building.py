@@ -5,28 +5,27 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import onnx
 from onnx.defs import OpSchema
 
-from lamina.core.dispatch import state, tracing
+from lamina.core.dispatch import Raw, state
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor, wrap
-from lamina.errors import FileError, LaminaError
-from lamina.formats.onnx.converters import Converter, described
+from lamina.formats.importing.building import at_node, traced
+from lamina.formats.importing.converters import Converter, described
+from lamina.formats.importing.limits import ModelError
+from lamina.formats.importing.tracing import Narrow, current, held
 from lamina.formats.onnx.graphs import Definition, Graph, Node
-from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.formats.onnx.operators.constants import stored
 from lamina.formats.onnx.parsing import Parser
 from lamina.formats.onnx.tensors import TensorReader
-from lamina.formats.onnx.tracing import Budget, ImportTrace, Narrow, current, held
 from lamina.ir import Array, DType, Function, TensorType
 from lamina.source import FileLocation
+from lamina.transforms.staging import Staged
 
 _Names = ChainMap[str, Any]
-# A damaged node can hand any number to NumPy, Python or ONNX's own functions.
-_REFUSALS = (LaminaError, ValueError, TypeError, LookupError, ArithmeticError, RuntimeError)
-_INFERENCE_ERRORS = (onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
+# ONNX's own functions raise these at a damaged node.
+_ONNX_ERRORS = (RuntimeError, onnx.shape_inference.InferenceError, onnx.checker.ValidationError)
 
 
 class Builder:
@@ -40,22 +39,14 @@ class Builder:
         self._definitions: dict[tuple[Any, ...], Graph] = {}
 
     def __call__(self, types: Sequence[TensorType], values: Mapping[int, Array]) -> Function:
-        graph, outer = self._graph, state.location
-        with tracing(None):
-            trace = ImportTrace(Budget(self._weight_bytes + sum(each.nbytes for each in types)))
-        inputs = [wrap(trace.model_input(type, values.get(at))) for at, type in enumerate(types)]
-        state.location = FileLocation(f"{self._path}, weights", 0)
-        try:
-            with tracing(trace), np.errstate(all="ignore"):
-                results = self._run(graph, inputs, ChainMap())
-                self._check_outputs(results)
-                region = trace.finish(map(read, results))
-        except (ModelError, LimitError) as error:
-            given = ", ".join(map("{} {}".format, graph.inputs, types)) or "no inputs"
-            problem = f"cannot be run on {given}: {error.problem}"
-            raise FileError(self._path, problem, error.fix) from None
-        finally:
-            state.location = outer
+        graph = self._graph
+
+        def run(inputs: list[Staged]) -> list[Raw]:
+            results = self._run(graph, [*map(wrap, inputs)], ChainMap())
+            self._check_outputs(results)
+            return [*map(read, results)]
+
+        region = traced(self._path, run, graph.inputs, types, values, self._weight_bytes)
         names = tuple(graph.inputs), tuple(graph.outputs)
         return Function("main", region, input_names=names[0], output_names=names[1])
 
@@ -97,17 +88,12 @@ class Builder:
 
     def _results(self, node: Node, names: _Names) -> Sequence[Any]:
         inputs = [names[name] if name else None for name in node.inputs]
-        try:
-            current().budget.count_node()
+        with at_node(node.label, *_ONNX_ERRORS):
             if node.schema:
                 _check_dtypes(node.schema, inputs)
             results = self._apply(node, inputs, names)
             if len(results) < len(node.outputs):
                 raise ModelError(f"it has {len(node.outputs)} outputs, but gives {len(results)}")
-        except (*_REFUSALS, *_INFERENCE_ERRORS) as error:
-            kind = LimitError if isinstance(error, LimitError) else ModelError
-            problem, fix = getattr(error, "problem", error), getattr(error, "fix", "")
-            raise kind(f"{node.label}: {problem}", fix) from error
         return results
 
     def _apply(self, node: Node, inputs: list[Any], names: _Names) -> Sequence[Any]:

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from onnx.defs import OpSchema
 
-from lamina.formats.onnx.converters import Converter
-from lamina.formats.onnx.limits import ModelError
+from lamina.formats.importing.converters import Converter
+from lamina.formats.importing.limits import ModelError
 from lamina.ir import Array
 
 

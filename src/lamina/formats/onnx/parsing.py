@@ -9,14 +9,16 @@ import onnx
 from onnx import AttributeProto, FunctionProto, GraphProto, NodeProto, OperatorSetIdProto
 from onnx.defs import OpSchema
 
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.converters import Converter
+from lamina.formats.importing import limits
+from lamina.formats.importing.converters import Converter
+from lamina.formats.importing.limits import LimitError, ModelError
+from lamina.formats.importing.unsupported import Unsupported
 from lamina.formats.onnx.graphs import Definition, Graph, Node
-from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.formats.onnx.operators import CONVERTERS, DEFINED_CHOICES, RANDOM_FUNCTIONS
 from lamina.formats.onnx.tensors import TensorReader, element_dtype, text
 from lamina.ir import Array
 
+NEWEST_OPSET = 29
 _Attributes = Mapping[str, AttributeProto]
 
 
@@ -56,7 +58,7 @@ def _domain(field: str) -> str:
 def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
     """The version of each domain."""
     opsets = {_domain(each.domain): each.version for each in imports}
-    newest = min(limits.NEWEST_OPSET, onnx.defs.onnx_opset_version())
+    newest = min(NEWEST_OPSET, onnx.defs.onnx_opset_version())
     if opsets.get("", 0) > newest:
         raise ModelError(
             f"it uses opset {opsets['']}, and the newest that is supported is {newest}",
@@ -69,7 +71,7 @@ class Parser:
     """Reads graphs, and gathers all that they use which is not supported."""
 
     def __init__(self, tensors: TensorReader, functions: Iterable[FunctionProto] = ()) -> None:
-        self.unsupported: dict[str, list[str]] = {}
+        self._unsupported = Unsupported()
         """For each thing that is lacking, those that use it."""
         self._tensors = tensors
         self._functions = {(_domain(f.domain), f.name, f.overload): f for f in functions}
@@ -94,19 +96,12 @@ class Parser:
 
     def lacks(self, what: str, user: str) -> None:
         """Note something that `check_support` will report."""
-        self.unsupported.setdefault(what, []).append(user)
+        self._unsupported.add(what, user)
 
     def check_support(self) -> None:
         """Refuse all that is lacking, at once."""
-        if not self.unsupported:
-            return
-        lines = [
-            f"\n  {what}: {', '.join(dict.fromkeys(users))}"
-            for what, users in self.unsupported.items()
-        ]
-        raise ModelError(
-            "it uses what Lamina does not support:" + "".join(lines),
-            "export the model without these, or cut it before them with onnx.utils.extract_model",
+        self._unsupported.refuse(
+            "export the model without these, or cut it before them with onnx.utils.extract_model"
         )
 
     def _graph(self, proto: GraphProto, scope: _Scope) -> Graph:

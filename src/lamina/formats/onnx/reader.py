@@ -1,55 +1,33 @@
 """Reads an ONNX file. Its IR is made at the call, when the shapes are known."""
 
-import stat
 from pathlib import Path
 
 import onnx
-from google.protobuf.message import DecodeError
 
-from lamina.errors import FileError
-from lamina.files import reading
+from lamina.formats.importing.decoding import ONNX, decoded, loading
+from lamina.formats.importing.limits import ModelError
 from lamina.formats.model import LoadedModel, Port
-from lamina.formats.onnx import limits
 from lamina.formats.onnx.building import Builder
-from lamina.formats.onnx.limits import LimitError, ModelError
 from lamina.formats.onnx.parsing import Parser, opsets_of
 from lamina.formats.onnx.tensors import TensorReader, element_dtype, text
 from lamina.ir import DType, dtypes
 
-_GET_IT_AGAIN = "check that it is an ONNX file, and export or download it again"
+NEWEST_IR_VERSION = 14
 
 
 def read(path: Path) -> LoadedModel:
     """The model in a file, with all of its operators known to be supported."""
-    proto, size = _decode(path)
-    try:
-        return _model(path, proto, size)
-    except (ModelError, LimitError) as error:
-        raise FileError(path, f"cannot be loaded: {error.problem}", error.fix) from None
+    proto = decoded(path, ONNX, onnx.ModelProto, _is_whole)
+    with loading(path):
+        return _model(path, proto, path.stat().st_size)
 
 
-def _decode(path: Path) -> tuple[onnx.ModelProto, int]:
-    with reading(path):
-        status = path.stat()
-        if not stat.S_ISREG(status.st_mode):
-            raise FileError(path, "is not a regular file")
-        if status.st_size > limits.LARGEST_FILE:
-            raise FileError(path, "is larger than the 2 GiB that ONNX allows", "use external data")
-        try:
-            proto = onnx.ModelProto.FromString(path.read_bytes())
-        except DecodeError:
-            problem = "is truncated, damaged, nested too deeply, or not an ONNX model"
-            raise FileError(path, problem, _GET_IT_AGAIN) from None
-    if not status.st_size:
-        raise FileError(path, "is empty", _GET_IT_AGAIN)
-    if proto.ir_version < 1 or not proto.graph.output or not proto.opset_import:
-        problem = "is truncated or not an ONNX model: it lacks an IR version, outputs or an opset"
-        raise FileError(path, problem, _GET_IT_AGAIN)
-    return proto, status.st_size
+def _is_whole(proto: onnx.ModelProto) -> bool:
+    return bool(proto.ir_version >= 1 and proto.graph.output and proto.opset_import)
 
 
 def _model(path: Path, proto: onnx.ModelProto, size: int) -> LoadedModel:
-    newest = min(limits.NEWEST_IR_VERSION, onnx.IR_VERSION)
+    newest = min(NEWEST_IR_VERSION, onnx.IR_VERSION)
     if proto.ir_version > newest:
         raise ModelError(
             f"it has IR version {proto.ir_version}, and the newest that is supported is {newest}",

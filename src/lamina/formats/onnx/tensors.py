@@ -10,9 +10,9 @@ import onnx
 from onnx import SparseTensorProto, TensorProto
 
 from lamina.files import reading
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.external import weight_file
-from lamina.formats.onnx.limits import LimitError, ModelError
+from lamina.formats.importing import limits
+from lamina.formats.importing.external import weight_file
+from lamina.formats.importing.limits import LimitError, ModelError
 from lamina.ir import Array, DType, Shape, dtypes
 
 _PACKED_BITS = {"int2": 2, "uint2": 2, "int4": 4, "uint4": 4, "float4": 4, "float6": 6}

@@ -8,8 +8,8 @@ from lamina.core.dispatch import bind_all, type_of
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor, wrap
 from lamina.formats.air.operators.table import operator
-from lamina.formats.onnx.limits import ModelError
-from lamina.formats.onnx.tracing import VariesError, subregion
+from lamina.formats.importing.limits import ModelError
+from lamina.formats.importing.tracing import VariesError, subregion
 from lamina.ir import Primitive, Region, dtypes
 
 _Graph: TypeAlias = Callable[[Sequence[Tensor]], Sequence[Tensor]]

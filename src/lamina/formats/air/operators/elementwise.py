@@ -11,7 +11,7 @@ from lamina.core.tensor import Tensor, apply
 from lamina.formats.air.operators.table import alike, operator
 from lamina.formats.air.prototypes import ONE_TO_ONE
 from lamina.formats.air.schema import attribute_dtype
-from lamina.formats.onnx.limits import ModelError
+from lamina.formats.importing.limits import ModelError
 from lamina.ir import DType, dtypes
 
 
@@ -154,9 +154,15 @@ def masked_fill(x: Tensor, mask: Tensor, value: Tensor) -> Tensor:
     return where(mask, value.astype(x.dtype), x)
 
 
-@operator("Gelu", "GeluV2")
+@operator("Gelu")
+def tanh_gelu(x: Tensor) -> Tensor:
+    """The prototype's comment gives the exact form, but CANN's kernels compute this one."""
+    return ops.gelu(x, "tanh")
+
+
+@operator("GeluV2")
 def gelu(x: Tensor, *, approximate: Literal["none", "tanh"] = "none") -> Tensor:
-    """Gelu's prototype gives the exact form."""
+    """Either form."""
     return ops.gelu(x, approximate)
 
 

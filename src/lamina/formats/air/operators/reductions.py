@@ -7,8 +7,8 @@ import lamina.numpy as np
 from lamina import ops
 from lamina.core.tensor import Tensor
 from lamina.formats.air.operators.table import alike, operator
-from lamina.formats.onnx.converters import Ints
-from lamina.formats.onnx.limits import ModelError
+from lamina.formats.importing.converters import Ints
+from lamina.formats.importing.limits import ModelError
 from lamina.ir import DType, dtypes
 
 

@@ -10,9 +10,9 @@ from lamina import ops, primitives
 from lamina.core.tensor import Tensor, apply
 from lamina.formats.air.operators.table import alike, operator
 from lamina.formats.air.schema import attribute_dtype
-from lamina.formats.onnx.converters import Ints
-from lamina.formats.onnx.limits import LONGEST_LIST, LimitError, ModelError
-from lamina.formats.onnx.tracing import constant, numbers_of, reserve
+from lamina.formats.importing.converters import Ints
+from lamina.formats.importing.limits import LONGEST_LIST, LimitError, ModelError
+from lamina.formats.importing.tracing import constant, numbers_of, reserve
 from lamina.ir import dtypes
 
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from lamina.core.tensor import Tensor
-from lamina.formats.onnx.converters import Converter
-from lamina.formats.onnx.limits import ModelError
+from lamina.formats.importing.converters import Converter
+from lamina.formats.importing.limits import ModelError
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 

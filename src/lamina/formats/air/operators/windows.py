@@ -9,9 +9,9 @@ from lamina import ops, primitives
 from lamina.core.tensor import Tensor, apply
 from lamina.formats.air.operators.layers import biased
 from lamina.formats.air.operators.table import operator
-from lamina.formats.onnx.converters import Ints
-from lamina.formats.onnx.limits import ModelError
-from lamina.formats.onnx.tracing import current
+from lamina.formats.importing.converters import Ints
+from lamina.formats.importing.limits import ModelError
+from lamina.formats.importing.tracing import current
 from lamina.ir import Shape, TensorType, dtypes
 from lamina.ops._windows import window_max, window_sum
 from lamina.primitives.windows import reach

@@ -79,7 +79,7 @@ class GraphEmitter(Emitter):
         # Some operators take only int32.
         array = array.astype(dtypes.INT32) if np.abs(array).max(initial=0) < 2**31 else array
         type = TensorType(array.shape, array.dtype)
-        return self.add(Node("Const", (), [type], value=array, holds_lengths=True), [])[0]
+        return self.add(Node("Const", (), [type], value=array), [])[0]
 
     def emit(self, primitive: Primitive, *operands: Value, **attrs: Any) -> Value:
         return self._apply(Op(primitive, operands, attrs))[0]

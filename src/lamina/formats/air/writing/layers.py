@@ -16,7 +16,7 @@ _MOST_AVERAGED = 255
 
 
 def accepts(layer: patterns.Pattern) -> bool:
-    """Whether a node means exactly this layer. Gelu's kernels differ, so it stays arithmetic."""
+    """Whether a node means exactly this layer. GELU stays arithmetic: older CANN lacks GeluV2."""
     if isinstance(layer, patterns.AveragePool):
         return _has_average(layer.geometry)
     if isinstance(layer, patterns.Convolution):

@@ -34,8 +34,6 @@ class Node:
     name: str = ""
     """What the model calls it, if anything."""
     value: Array | None = None
-    holds_lengths: bool = False
-    """Whether it is a Const of sizes or positions, which may follow an open length."""
     subgraphs: Sequence[Graph] = ()
     kernel: Function | None = None
 

@@ -6,6 +6,8 @@ from typing import Any
 from lamina import numpy as np
 from lamina import ops
 from lamina.core.tensor import Tensor
+from lamina.formats.importing.limits import ModelError
+from lamina.formats.importing.tracing import reserve
 from lamina.formats.mindir.table import (
     CHANNELS_FIRST,
     DERIVED,
@@ -16,8 +18,6 @@ from lamina.formats.mindir.table import (
     operator,
     operators,
 )
-from lamina.formats.onnx.limits import ModelError
-from lamina.formats.onnx.tracing import reserve
 from lamina.ir import dtypes
 
 _PAD_MODES = {"constant": "constant", "reflect": "reflect", "edge": "edge", "circular": "wrap"}

@@ -5,8 +5,8 @@ from typing import Any
 from lamina import numpy as np
 from lamina import ops
 from lamina.core.tensor import Tensor
+from lamina.formats.importing.tracing import reserve
 from lamina.formats.mindir.table import DERIVED, ints, number, operator, operators
-from lamina.formats.onnx.tracing import reserve
 from lamina.numpy._arguments import along
 
 _SCATTER_MODES = {0: "none", 1: "add", "none": "none", "add": "add"}

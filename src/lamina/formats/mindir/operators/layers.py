@@ -9,9 +9,9 @@ from lamina import ops, primitives
 from lamina.core.dispatch import bind_all, type_of
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor, wrap
+from lamina.formats.importing.limits import ModelError
+from lamina.formats.importing.tracing import subregion
 from lamina.formats.mindir.table import DERIVED, count, dtype_of, ints, operator, operators
-from lamina.formats.onnx.limits import ModelError
-from lamina.formats.onnx.tracing import subregion
 from lamina.ops._normalization import normalized_batch, normalized_layer
 
 _CHANNEL_AXIS = {0: 1, 14: 1, "nchw": 1, "ncdhw": 1, 1: -1, "nhwc": -1}

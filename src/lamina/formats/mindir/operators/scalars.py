@@ -5,9 +5,9 @@ from typing import Any
 
 from lamina import numpy as np
 from lamina.core.tensor import Tensor
+from lamina.formats.importing.limits import ModelError
+from lamina.formats.importing.tracing import current
 from lamina.formats.mindir.table import Meaning, count, dtype_of, number, operator, operators
-from lamina.formats.onnx.limits import ModelError
-from lamina.formats.onnx.tracing import current
 from lamina.ir import dtypes
 
 _ON_NUMBERS: dict[str, Meaning] = {

@@ -5,6 +5,7 @@ from typing import Any
 from lamina import numpy as np
 from lamina import ops
 from lamina.core.tensor import Tensor
+from lamina.formats.importing.limits import ModelError
 from lamina.formats.mindir.table import (
     CHANNELS_FIRST,
     DERIVED,
@@ -16,7 +17,6 @@ from lamina.formats.mindir.table import (
     operator,
     operators,
 )
-from lamina.formats.onnx.limits import ModelError
 from lamina.ir import Shape, dtypes
 from lamina.ops import _windows
 from lamina.ops._convolution import convolution, read_padding, same_padding, spans_of

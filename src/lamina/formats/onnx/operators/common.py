@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from lamina import numpy as np
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply
-from lamina.formats.onnx.limits import ModelError
+from lamina.formats.importing.limits import ModelError
 from lamina.ir import DType, dtypes
 
 

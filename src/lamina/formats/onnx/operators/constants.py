@@ -6,10 +6,11 @@ import numpy
 
 from lamina import numpy as np
 from lamina.core.tensor import Tensor
-from lamina.formats.onnx.converters import Floats, Ints, operator
+from lamina.formats.importing.converters import Floats, Ints
+from lamina.formats.importing.tracing import Narrow, constant, held, numbers_of
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import converted, counting, require, shaped, widened
 from lamina.formats.onnx.tensors import element_dtype
-from lamina.formats.onnx.tracing import Narrow, constant, held, numbers_of
 from lamina.ir import Array, dtypes
 
 

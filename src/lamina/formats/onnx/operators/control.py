@@ -9,11 +9,12 @@ from lamina.compiler.simplify.emitter import number_of
 from lamina.core.dispatch import Raw, bind_all, type_of
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor, wrap
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.converters import Ints, operator
-from lamina.formats.onnx.limits import LimitError, ModelError
+from lamina.formats.importing import limits
+from lamina.formats.importing.converters import Ints
+from lamina.formats.importing.limits import LimitError, ModelError
+from lamina.formats.importing.tracing import VariesError, constant, current, numbers_of, subregion
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import axis_of, converted, require, shaped
-from lamina.formats.onnx.tracing import VariesError, constant, current, numbers_of, subregion
 from lamina.ir import Region, TensorType, Value, dtypes
 from lamina.transforms.staging import replay
 

@@ -8,10 +8,10 @@ from typing import Any, Literal
 from lamina import numpy as np
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply
+from lamina.formats.importing.tracing import Narrow, held, numbers_if_constant
 from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import converted, require, shaped, widened
 from lamina.formats.onnx.tensors import element_dtype
-from lamina.formats.onnx.tracing import Narrow, held, numbers_if_constant
 from lamina.ir import Primitive, dtypes
 from lamina.ops import _activations as activations
 

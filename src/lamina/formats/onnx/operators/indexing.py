@@ -8,6 +8,7 @@ import numpy
 from lamina import numpy as np
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply
+from lamina.formats.importing.tracing import constant, numbers_if_constant
 from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import (
     along,
@@ -20,7 +21,6 @@ from lamina.formats.onnx.operators.common import (
     shaped,
 )
 from lamina.formats.onnx.operators.control import scanned
-from lamina.formats.onnx.tracing import constant, numbers_if_constant
 from lamina.ir import Shape, dtypes
 from lamina.numpy._ufuncs import choose_by
 

@@ -6,11 +6,12 @@ import ml_dtypes
 
 from lamina import numpy as np
 from lamina.core.tensor import Tensor
-from lamina.formats.onnx.converters import Ints, operator
+from lamina.formats.importing.converters import Ints
+from lamina.formats.importing.tracing import Narrow, held, numbers_if_constant
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import along, axis_of, converted, part, require, shaped
 from lamina.formats.onnx.operators.windows import AutoPad, convolve, with_bias
 from lamina.formats.onnx.tensors import element_dtype, stored_dtype
-from lamina.formats.onnx.tracing import Narrow, held, numbers_if_constant
 from lamina.ir import DType, dtypes
 
 # float32 adds up this many products of two differences of bytes exactly.

@@ -6,10 +6,11 @@ from typing import Literal, TypeAlias
 
 from lamina import numpy as np
 from lamina.core.tensor import Tensor
-from lamina.formats.onnx.converters import Floats, operator
+from lamina.formats.importing.converters import Floats
+from lamina.formats.importing.tracing import numbers_if_constant
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import converted, counting, require, widened
 from lamina.formats.onnx.operators.control import scanned
-from lamina.formats.onnx.tracing import numbers_if_constant
 from lamina.ops._activations import leaky_relu, relu, sigmoid
 
 _Activation: TypeAlias = Callable[[Tensor], Tensor]

@@ -8,7 +8,9 @@ from lamina import primitives
 from lamina.compiler.simplify.emitter import made_by
 from lamina.core.storage import read
 from lamina.core.tensor import Tensor, apply, wrap
-from lamina.formats.onnx.converters import Ints, operator
+from lamina.formats.importing.converters import Ints
+from lamina.formats.importing.tracing import current
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import (
     along,
     axes_of,
@@ -23,7 +25,6 @@ from lamina.formats.onnx.operators.common import (
 )
 from lamina.formats.onnx.operators.elementwise import divide
 from lamina.formats.onnx.operators.indexing import lanes
-from lamina.formats.onnx.tracing import current
 from lamina.ir import DType, Primitive, Shape, dtypes
 from lamina.numpy._ufuncs import choose_by
 from lamina.ops import _activations as activations

@@ -9,9 +9,10 @@ import numpy
 from lamina import numpy as np
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply
-from lamina.formats.onnx.converters import Floats, Ints, operator
+from lamina.formats.importing.converters import Floats, Ints
+from lamina.formats.importing.tracing import constant, reserve
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import along, axes_of, converted, require, widened
-from lamina.formats.onnx.tracing import constant, reserve
 from lamina.ir import Array, dtypes
 
 _Mode = Literal["nearest", "linear", "cubic"]

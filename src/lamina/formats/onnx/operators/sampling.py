@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple
 from lamina import numpy as np
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply
-from lamina.formats.onnx.converters import Ints, operator
+from lamina.formats.importing.converters import Ints
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import (
     along,
     converted,

@@ -5,10 +5,10 @@ import numpy
 from lamina import numpy as np
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply
+from lamina.formats.importing.tracing import constant, numbers_of, reserve
 from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import axis_of, require, widened
 from lamina.formats.onnx.operators.indexing import checked
-from lamina.formats.onnx.tracing import constant, numbers_of, reserve
 from lamina.ir import Array, dtypes
 
 

@@ -4,13 +4,14 @@ from typing import Any
 
 from lamina import numpy as np
 from lamina.core.tensor import Tensor
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.converters import Tensors, operator
-from lamina.formats.onnx.limits import LimitError
+from lamina.formats.importing import limits
+from lamina.formats.importing.converters import Tensors
+from lamina.formats.importing.limits import LimitError
+from lamina.formats.importing.tracing import constant, numbers_of
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import axis_of, require
 from lamina.formats.onnx.operators.control import Body
 from lamina.formats.onnx.operators.shapes import pieces
-from lamina.formats.onnx.tracing import constant, numbers_of
 from lamina.ir import dtypes
 
 

@@ -9,7 +9,9 @@ import numpy
 from lamina import numpy as np
 from lamina import primitives
 from lamina.core.tensor import Tensor, apply
-from lamina.formats.onnx.converters import Ints, operator
+from lamina.formats.importing.converters import Ints
+from lamina.formats.importing.tracing import constant, reserve
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import (
     axes_of,
     axis_of,
@@ -19,7 +21,6 @@ from lamina.formats.onnx.operators.common import (
     require,
     shaped,
 )
-from lamina.formats.onnx.tracing import constant, reserve
 from lamina.numpy._ufuncs import choose_by
 
 

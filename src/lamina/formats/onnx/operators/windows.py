@@ -5,7 +5,9 @@ from typing import Any, Literal, NamedTuple
 
 from lamina import numpy as np
 from lamina.core.tensor import Tensor
-from lamina.formats.onnx.converters import Ints, operator
+from lamina.formats.importing.converters import Ints
+from lamina.formats.importing.tracing import current
+from lamina.formats.onnx.converters import operator
 from lamina.formats.onnx.operators.common import (
     along,
     converted,
@@ -16,7 +18,6 @@ from lamina.formats.onnx.operators.common import (
     widened,
 )
 from lamina.formats.onnx.operators.indexing import checked, scattered
-from lamina.formats.onnx.tracing import current
 from lamina.ir import Shape, TensorType
 from lamina.ops import _windows
 

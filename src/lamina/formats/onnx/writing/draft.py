@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from lamina.formats.lengths.drafting import OpenShape
 from lamina.formats.onnx.writing.kernels import kernel_dtype
 from lamina.ir import Array, DType, Function, Op, Shape, TensorType, dtypes
 
@@ -15,8 +16,6 @@ _RESULT_DTYPES = {
     **dict.fromkeys(("Equal", "Less", "LessOrEqual", "IsNaN"), dtypes.BOOL),
     **dict.fromkeys(("ArgMax", "ArgMin", "Shape"), dtypes.INT64),
 }
-
-OpenShape = tuple[int | str | None, ...]
 
 
 def _operator(op_type: str, swapped: bool = False) -> Callable[[Wire, Any], Wire]:

@@ -1,24 +1,26 @@
 """Merges the drafts of one function at several lengths into a draft that takes any."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cache, partial
 from itertools import count
 
 import numpy as np
 
-from lamina.formats.onnx.writing.draft import Graph, Node, OpenShape, Wire
-from lamina.formats.onnx.writing.fitting import Formula, Lengths, NoFitError, Series, fitted
-from lamina.ir import Array, Op
+from lamina.formats.lengths.drafting import (
+    OpenShape,
+    Outline,
+    UnfittedError,
+    are_same,
+    merged_shape,
+    varying_lengths,
+)
+from lamina.formats.lengths.formulas import NoFitError
+from lamina.formats.onnx.writing.draft import Graph, Node, Wire
+from lamina.formats.onnx.writing.fitting import Lengths, fitted
+from lamina.ir import Op
 
 
-class UnfittedError(Exception):
-    """These ops have a constant that follows the lengths in no known way."""
-
-    def __init__(self, ops: Sequence[Op | None]) -> None:
-        self.ops = ops
-
-
-def outline(graph: Graph) -> list[tuple[Hashable, Op | None]]:
+def outline(graph: Graph) -> Outline:
     """A draft node by node, with their ops. Shapes, constants and callees' bodies are left out."""
     numbers: dict[Wire | Graph, int] = {}
     fresh = count()
@@ -48,15 +50,9 @@ def outline(graph: Graph) -> list[tuple[Hashable, Op | None]]:
     return list(entries(graph))
 
 
-def merged_shapes(graphs: Sequence[Graph], names: Mapping[Series, str]) -> list[OpenShape]:
-    """The shapes of the inputs and outputs, with a name or None where they differ."""
-    return [
-        tuple(
-            names.get(sizes) if len(set(sizes)) > 1 else sizes[0]
-            for sizes in zip(*shapes, strict=True)
-        )
-        for shapes in zip(*(graph.declared for graph in graphs), strict=True)
-    ]
+def merged_shapes(graphs: Sequence[Graph]) -> list[OpenShape]:
+    """The shapes of the inputs and outputs, with None where they differ."""
+    return [merged_shape(each, {}) for each in zip(*(x.declared for x in graphs), strict=True)]
 
 
 def merge(graphs: Sequence[Graph], merged_operator: Callable[[Sequence[Graph]], Graph]) -> None:
@@ -78,9 +74,13 @@ class _Merger:
         lengths: Lengths = {sizes: cache(read) for sizes, read in outer.items()}
 
         def note(wires: Sequence[Sequence[Wire]]) -> None:
-            for sizes, read in _lengths_of(wires):
-                if sizes not in readers:
-                    readers[sizes], lengths[sizes] = read, cache(read)
+            for versions in zip(*wires, strict=True):
+                for sizes, axis in varying_lengths([x.shape or () for x in versions]).items():
+                    if sizes not in readers:
+                        readers[sizes] = partial(
+                            versions[0].then, "Shape", start=axis, end=axis + 1
+                        )
+                        lengths[sizes] = cache(readers[sizes])
 
         note([graph.inputs for graph in graphs])
         merged: list[Node] = []
@@ -94,7 +94,7 @@ class _Merger:
             merged.append(node)
             for inner in zip(*(each.subgraphs for each in nodes), strict=True):
                 self.graph(inner, readers)
-                inner[0].declared = merged_shapes(inner, {})
+                inner[0].declared = merged_shapes(inner)
             if node.function:
                 node.function = self._merged_operator(
                     tuple(x.function for x in nodes if x.function)
@@ -105,7 +105,7 @@ class _Merger:
     def _input(self, nodes: Sequence[Node], at: int, lengths: Lengths) -> Wire | None:
         wires = [node.inputs[at] for node in nodes]
         first, arrays = wires[0], [x.array for x in wires if x and x.array is not None]
-        if first is None or all(_same(array, arrays[0]) for array in arrays):
+        if first is None or are_same(arrays):
             return first
         if nodes[0].op_type == "Reshape" and at == 1 and not nodes[0].function:
             differs = np.ptp(arrays, axis=0) > 0
@@ -114,19 +114,3 @@ class _Merger:
                 last = np.arange(len(differs)) == np.flatnonzero(differs)[-1]
                 arrays = [np.where(last, -1, array) for array in arrays]
         return fitted(first.draft, arrays, lengths)
-
-
-def _same(array: Array, other: Array) -> bool:
-    if array.__array_interface__ == other.__array_interface__:
-        return True
-    return array.shape == other.shape and array.tobytes() == other.tobytes()
-
-
-def _lengths_of(wire_lists: Sequence[Sequence[Wire]]) -> Iterator[tuple[Series, Formula]]:
-    for wires in zip(*wire_lists, strict=True):
-        shapes = [wire.shape or () for wire in wires]
-        if len(set(map(len, shapes))) > 1:
-            continue
-        for axis, sizes in enumerate(zip(*shapes, strict=True)):
-            if len(set(sizes)) > 1:
-                yield sizes, partial(wires[0].then, "Shape", start=axis, end=axis + 1)

@@ -12,7 +12,7 @@ from onnx import helper
 
 from lamina._version import __version__
 from lamina.files import replacing
-from lamina.formats.onnx import limits
+from lamina.formats.importing import limits
 from lamina.formats.onnx.writing.draft import Graph, Node, Wire
 from lamina.ir import Array, Function
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from lamina.formats.onnx.limits import ModelError
+from lamina.formats.importing.limits import ModelError
 
 
 def weight_file(model: Path, name: str, location: str) -> Path:

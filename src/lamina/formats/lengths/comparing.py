@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from lamina.errors import LaminaError
+from lamina.formats.lengths.drafting import Draft, Drafter
+from lamina.formats.loading import load
 from lamina.formats.model import LoadedModel, function_of_types
-from lamina.formats.onnx.reader import read
-from lamina.formats.onnx.writing.draft import Graph
-from lamina.formats.onnx.writing.saving import save
 from lamina.ir import Array, Function, TensorType, dtypes, interpreter
 
 # What a comparison may compute: the elements of all results, and the ops that it runs.
@@ -28,13 +27,18 @@ def is_affordable(function: Function) -> bool:
     return sum(value.type.size for op in ops for value in op.results) <= _MOST_ELEMENTS
 
 
-def first_difference(graph: Graph, functions: Sequence[Function]) -> int | None:
-    """The position of the first function whose results the draft does not give."""
+def first_difference(
+    drafter: Drafter[Draft], draft: Draft, functions: Sequence[Function], path: Path
+) -> int | None:
+    """The position of the first function whose results the draft does not give.
+
+    The draft is saved under the name of `path`, in a temporary folder.
+    """
     if not functions:
         return None
     with tempfile.TemporaryDirectory() as folder:
-        save(graph, functions[0], Path(folder, "draft.onnx"))
-        written = read(Path(folder, "draft.onnx"))
+        drafter.save(draft, functions[0], Path(folder, path.name))
+        written = load(Path(folder, path.name))
         return next((at for at, each in enumerate(functions) if not _agrees(written, each)), None)
 
 

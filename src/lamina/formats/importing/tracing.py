@@ -12,9 +12,9 @@ from lamina.core.dispatch import Raw, bind, concrete, state, tracing
 from lamina.core.storage import Storage, read
 from lamina.core.tensor import Tensor, wrap
 from lamina.errors import TraceError
+from lamina.formats.importing import limits
+from lamina.formats.importing.limits import LimitError, ModelError, mebibytes
 from lamina.formats.model import ValuesNeededError
-from lamina.formats.onnx import limits
-from lamina.formats.onnx.limits import LimitError, ModelError, mebibytes
 from lamina.ir import Array, Attributes, DType, Op, Primitive, Region, TensorType, Value, dtypes
 from lamina.ir.interpreter import evaluate
 from lamina.transforms.regions import needed_ops

@@ -1,9 +1,7 @@
-"""How much a file may ask of the reader, and the errors that `reader` gives the file's name."""
+"""How much a file may ask of the reader, and the errors to which it adds the file's name."""
 
 from lamina.errors import LaminaError
 
-NEWEST_IR_VERSION = 14
-NEWEST_OPSET = 29
 LARGEST_FILE = 2**31 - 1
 """In bytes. It is protobuf's own limit; larger weights go in external data."""
 DEEPEST_NESTING = 32
@@ -31,7 +29,7 @@ LARGEST_TENSOR = 2**34
 
 
 class ModelError(LaminaError):
-    """The model breaks a rule of ONNX, or needs what Lamina lacks."""
+    """The model breaks a rule of its format, or needs what Lamina lacks."""
 
 
 class LimitError(LaminaError):

@@ -5,12 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from lamina.errors import FileError
+from lamina.formats.lengths.drafting import Drafter, Outline
 from lamina.formats.model import LoadedModel, function_of_types, ports_of
-from lamina.formats.onnx.writing.draft import Graph
-from lamina.formats.onnx.writing.lowering import lacking_in, lowered
-from lamina.formats.onnx.writing.merging import outline
-from lamina.formats.patterns import prepared
-from lamina.ir import Function, TensorType
+from lamina.ir import Function, Shape, TensorType
 
 Point: TypeAlias = tuple[int, ...]
 """A value for each open length."""
@@ -30,22 +28,26 @@ class Trial:
 
     point: Point
     function: Function
-    graph: Graph
-    outline: list[Any]
+    draft: Any
+    """None if the format lacks something at these lengths."""
+    outline: Outline
+    constant_bytes: int
 
     def has_outline_of(self, other: "Trial") -> bool:
         return [key for key, _ in self.outline] == [key for key, _ in other.outline]
 
     @property
-    def constant_bytes(self) -> int:
-        wires = {wire for node in self.graph.walk() for wire in node.inputs}
-        return sum(wire.array.nbytes for wire in wires if wire and wire.array is not None)
+    def shapes(self) -> list[Shape]:
+        """Of the inputs, then of the outputs."""
+        body = self.function.body
+        return [type.shape for type in (*body.argument_types, *body.result_types)]
 
 
 class Trials:
     """The open lengths of a model, and what it became at each point that was tried."""
 
-    def __init__(self, model: LoadedModel, function: Function) -> None:
+    def __init__(self, model: LoadedModel, function: Function, drafter: Drafter[Any]) -> None:
+        self._drafter = drafter
         self._model, self._types = model, function.body.argument_types
         self.shapes = [
             [
@@ -62,7 +64,7 @@ class Trials:
         }
         self.names, self.example = tuple(examples), tuple(examples.values())
         # A custom operator needs more trials that fit in one tile.
-        has_operators = len(function.with_callees()) > 1
+        has_operators = any(each.operator for each in function.with_callees())
         self._small_lengths = (*_SMALL_LENGTHS, *((4, 5) if has_operators else ()))
         self.errors: dict[Point, Exception] = {}
         self._built: dict[Point, Trial | None] = {}
@@ -86,12 +88,16 @@ class Trials:
             return None
         try:
             with warnings.catch_warnings(action="ignore"):
-                function = prepared(function_of_types(self._model, types))
+                function = function_of_types(self._model, types)
         except Exception as error:  # The user's code may refuse a length in any way.
             self.errors[point] = error
             return None
-        graph = Graph() if lacking_in(function) else lowered(function)
-        return Trial(point, function, graph, outline(graph))
+        try:
+            draft = self._drafter.draft(function)
+        except FileError:
+            return Trial(point, function, None, [], 0)
+        size = sum(array.nbytes for array in self._drafter.constants(draft))
+        return Trial(point, function, draft, self._drafter.outline(draft), size)
 
     def centre(self) -> Point:
         """Multiples of the example's lengths, since the model may need them to divide."""
@@ -131,7 +137,7 @@ class Trials:
             # Towards the model's own limit, if it has one below this length.
             sizes = [size, *((taken + (size - taken) // 3**k) // step * step for k in range(5))]
             trials = (self.at(_moved(centre.point, axis, each)) for each in sizes if each > taken)
-            if trial := next(filter(None, trials), None):
+            if trial := next((x for x in trials if x and not _is_vast(x.function)), None):
                 yield trial
                 taken = trial.point[axis]
                 if (
@@ -147,6 +153,11 @@ class Trials:
         points = [_moved(base, at, size) for at in range(len(base)) for size in self._small_lengths]
         points += [self.example, (1,) * len(base)]
         return [trial for point in dict.fromkeys(points) if (trial := self.at(point))]
+
+
+def _is_vast(function: Function) -> bool:
+    """Whether a tensor has more elements than an int32 counts, for which a format may change."""
+    return any(value.type.size >= 2**31 for op in function.body.walk() for value in op.results)
 
 
 def _moved(point: Point, axis: int, size: int) -> Point:

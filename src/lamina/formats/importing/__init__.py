@@ -1,0 +1,1 @@
+"""What the readers of ONNX, MindIR and AIR share."""
