@@ -108,7 +108,11 @@ def _of_python(
         declared_port(port.name, tensor, shapes.get(name))
         for port, (name, tensor) in zip(given, tensors.items(), strict=True)
     ]
-    model = LoadedModel(path, ports, (), lambda types, _: captured(function, args, types, chosen))
+
+    def build(types: Sequence[TensorType], _: Mapping[int, Array]) -> Function:
+        return captured(function, args, types, chosen)
+
+    model = LoadedModel(path, ports, (), build, reads_file=False)
     return model, example_types(model, given)
 
 
@@ -170,7 +174,8 @@ def _as_asked(
         return replace(function, input_names=inputs, output_names=outputs)
 
     ports = separated(model, opened(ports, types, dynamic_axes, outputs), types)
-    return LoadedModel(models.path_of(model), ports, outputs, build, models.stage_of(model))
+    path, stage = models.path_of(model), models.stage_of(model)
+    return LoadedModel(path, ports, outputs, build, stage, reads_file=False)
 
 
 def _callbacks(function: Function) -> list[tuple[Op, str]]:

@@ -54,10 +54,14 @@ class LoadedModel:
         output_names: Sequence[str],
         build: Build,
         stage: str = "graph",
+        *,
+        reads_file: bool = True,
     ) -> None:
         self.input_names = tuple(port.name for port in inputs)
         self.output_names = tuple(output_names)
         self._path, self._ports, self._build, self._stage = path, tuple(inputs), build, stage
+        self._reads_file = reads_file
+        """Otherwise `build` traces Python, or passes on another model's function."""
         self._decisive: set[int] = set()
         self._functions: dict[Hashable, Function] = {}
         """The least recently used comes first."""
@@ -226,7 +230,8 @@ def _function(
     function = model._functions.get(key)
     if function is None:
         function = model._build(types, values)
-        note_loaded(function)
+        if model._reads_file:
+            note_loaded(function)
     # The dict is replaced, never changed, so threads need no lock.
     others = [each for each in model._functions.items() if each[0] != key]
     model._functions = dict([*others, (key, function)][-MOST_FUNCTIONS:])
