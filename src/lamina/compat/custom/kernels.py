@@ -139,7 +139,8 @@ class TikOperator:
         self._check_ports("inputs", built[-1], given)
         self._check_ports("outputs", built[-1], results)
         program = replace(built[-1], aliases=self._aliases(built[-1], inputs))
-        return program, function_of(program, self._name, given, results)
+        function = function_of(program, self._name, given, results)
+        return program, replace(function, definition=self._build)
 
     def _kernel_name(self) -> dict[str, str]:
         is_wanted = "kernel_name" in inspect.signature(self._build).parameters
