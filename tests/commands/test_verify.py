@@ -97,7 +97,7 @@ def test_a_corrupted_weight(sample):
     onp.savez(path, **weights)
     done = verify(*STAGES)
     assert done.status == 1
-    assert re.search("final.mlir +DEPARTS .*'fc_Gemm'", done.out)
+    assert re.search("final.mlir +DEPARTS  op tpu.MatMul, tensor 'fc_Gemm'", done.out)
 
 
 @pytest.mark.parametrize("files", [STAGES[2:], STAGES[3:]])

@@ -9,6 +9,12 @@ from lamina.ir import Function, Op
 from lamina.source import FileLocation, Location
 
 
+class NodeLocation(FileLocation):
+    """The line of another compiler's op, which was imported as several primitives."""
+
+    op_name = ""
+
+
 def _ops(function: Function) -> Iterator[Op]:
     return (op for each in function.with_callees() for op in each.body.walk())
 

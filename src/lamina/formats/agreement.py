@@ -1,9 +1,11 @@
 """Runs several stage files of one model, and finds the first tensor at which they part."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from lamina.compiler.origins import NodeLocation
 from lamina.compiler.verification import Report, compare_stages
 from lamina.compiler.verification.naming import own_name
 from lamina.compiler.verification.report import DepartureError, counted, departure_of, report_of
@@ -69,7 +71,9 @@ def verify_files(paths: Sequence[Path], inputs: Path, tolerance: Tolerance | Non
         except VerificationError as error:
             return report_of(agreed, label, departure_of(error))
         except DepartureError as found:
-            return report_of(agreed, label, found)
+            report = report_of(agreed, label, found)
+            place = report.location
+            return replace(report, op=place.op_name) if isinstance(place, NodeLocation) else report
         before = after
     return Report(agreed)
 

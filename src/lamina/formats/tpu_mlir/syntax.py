@@ -10,6 +10,7 @@ import numpy as np
 from xdsl import ir as xdsl
 from xdsl.dialects import builtin, func
 
+from lamina.compiler.origins import NodeLocation
 from lamina.formats.tpu_mlir.program import Block, Element, Node, Program, Term, refusal
 from lamina.ir import dtypes, parsing
 from lamina.source import Location
@@ -68,7 +69,9 @@ class _Reader:
         """The ops that a block runs, and how deeply they nest."""
 
     def place(self, op: xdsl.Operation) -> Location:
-        return Location(self._path, parsing.line_of(op))
+        place = NodeLocation(self._path, parsing.line_of(op))
+        place.op_name = parsing.name_of(op)
+        return place
 
     def function(self, op: func.FuncOp, depth: int) -> Block:
         if op not in self.functions:
