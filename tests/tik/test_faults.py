@@ -24,6 +24,10 @@ def nested(t, **options):
         t.Tensor("float32", (40000,), UB, "large")
 
 
+def half(t, dtype="float16"):
+    return t.Tensor(dtype, (128,), UB, "half")
+
+
 def escaped(t, ub):
     with t.new_stmt_scope():
         inner = t.Tensor("float32", (64,), UB, "inner")
@@ -51,6 +55,7 @@ def escaped(t, ub):
         (lambda t, gm, ub: t.vec_abs(64, ub, ub, 1.5, 8, 8), "must be an integer"),
         (lambda t, gm, ub: t.vec_conv(64, "up", ub, ub, 1, 8, 8), "round_mode is 'up'"),
         (lambda t, gm, ub: t.data_move(ub, gm[8], 0, 1, 32, 0, 0), "element 263 of in0"),
+        (lambda t, gm, ub: t.vec_dup(8, half(t, "int16"), 70000, 1, 8), "does not fit in int16"),
         (lambda t, gm, ub: t.data_move(gm, gm, 0, 1, 1, 0, 0), "must be in scope_ubuf or"),
         (lambda t, gm, ub: t.data_move(ub, gm, 0, 4096, 1, 0, 0), "nburst is 4096"),
         (lambda t, gm, ub: t.h_data_move(ub[:8], gm[:9]), r"\(8,\) against \(9,\)"),
@@ -73,6 +78,28 @@ def test_rules_that_are_known_while_writing(mistake, message):
     with pytest.raises(LaminaError, match=message) as caught:
         built(lambda t, x, z: mistake(t, x, t.Tensor("float32", (256,), UB, "ub")), [X], [X])
     assert "t." in line_of(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("doubtful", "message"),
+    [
+        (lambda t, ub: t.vec_abs(64, ub[8], ub, 2, 8, 8), "overlap in part of ub"),
+        (lambda t, ub: t.vec_reduce_add(64, ub[128], ub, ub, 2, 8), "work_tensor is the source"),
+        (lambda t, ub: t.vec_muls(64, ub, ub, 3e38, 2, 0, 0), "vec_muls: a result is too large"),
+        (lambda t, ub: t.vec_conv(64, "", half(t), ub, 1, 4, 8), "vec_conv: a result is too large"),
+    ],
+)
+def test_what_a_card_may_do_otherwise_gets_a_warning(doubtful, message):
+    def body(t, x, z):
+        ub = t.Tensor("float32", (256,), UB, "ub")
+        t.data_move(ub, x, 0, 1, 32, 0, 0)
+        t.vec_max(64, ub, ub, ub[64], 1, 8, 8, 8)
+        doubtful(t, ub)
+        t.data_move(z, ub, 0, 1, 32, 0, 0)
+
+    with pytest.warns(KernelWarning, match=message) as caught:
+        debugged(built(body, [X], [X]), [X * 1e5])
+    assert [message in linecache.getline(w.filename, w.lineno) for w in caught] == [True]
 
 
 def test_the_chip_decides_the_room():

@@ -155,7 +155,7 @@ def test_python_functions(ms, tmp_path):
         close(run(X)[1], X.sum(0))
     sine = ms.ops.Custom(np.sin, bprop=lambda x, out, dout: (dout * ms.ops.cos(x),))
     close(ms.grad(lambda x: sine(x).sum())(ms.Tensor(X)), np.cos(X))
-    with pytest.raises(LaminaError, match="out_shape and out_dtype say"):
+    with pytest.raises(LaminaError, match=r"sum returned .*float32 \(\)"):
         ms.ops.Custom(np.sum)(X)
     with pytest.raises(LaminaError, match=r"test_operators\.py"):
         lm.export(lambda x: sine(x), X, file_name=str(tmp_path / "sine"), file_format="ONNX")

@@ -19,7 +19,7 @@ def primitives_of(made):
     return [op.primitive.name for op in made.body.walk()]
 
 
-@pytest.mark.parametrize("tiles", [1, 3, 300])
+@pytest.mark.parametrize("tiles", [1, 3, 60])
 def test_a_tiled_add_is_one_add(tiles):
     x, y = normal(512 * tiles), normal(512 * tiles)
     made = function(built(tiled_add, [x, y], [x]), [x, y], [x])

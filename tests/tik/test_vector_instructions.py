@@ -17,6 +17,7 @@ def address(start, block_stride, repeat_stride, repeat, lane, per_block):
 
 
 @pytest.mark.parametrize("seed", range(36))
+@pytest.mark.filterwarnings("ignore:.*overlap in part")
 def test_masks_repeats_and_strides(seed):
     """All operands share one buffer, so that later repeats may read what earlier ones wrote."""
     rng = np.random.default_rng(seed)

@@ -3,17 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from lamina import primitives
 from lamina.compat.classes.primitive import PrimitiveWithInfer
 from lamina.compat.custom.kernels import TikOperator, operands_of, result_types, with_gradient
 from lamina.compat.missing import UnsupportedError
-from lamina.core.dispatch import bind_all
-from lamina.core.promotion import to_raw
-from lamina.core.tensor import Tensor, wrap
-from lamina.errors import ArgumentError, ShapeError
-from lamina.ir import Array, TensorType
+from lamina.core.tensor import Tensor
+from lamina.errors import ArgumentError
+from lamina.transforms.custom_op.operators import host_callback
 
 __all__ = ["Custom"]
 
@@ -67,7 +62,7 @@ class Custom(PrimitiveWithInfer):
                 attributes = list(given_attributes) or self._operator.attributes_of(self)
                 results = self._operator.call(given, types, attributes)
             else:
-                results = _call_back(self.func, given, tuple(types))
+                results = host_callback(self.func, out=types)(*given)
             return tuple(results) if is_several else results[0]
 
         return with_gradient(run, self.bprop, tensors)
@@ -78,21 +73,3 @@ def _inferred(rule: Any, of_inputs: list[Any], attributes: Sequence[Any]) -> Any
         return of_inputs[0]
     is_function = callable(rule) and not isinstance(rule, type)
     return rule(*of_inputs, *attributes) if is_function else rule
-
-
-def _call_back(
-    function: Callable[..., Any], inputs: Sequence[Tensor], types: tuple[TensorType, ...]
-) -> list[Tensor]:
-    def checked(*arrays: Array) -> list[Array]:
-        returned = function(*arrays)
-        results = [*map(np.array, returned if isinstance(returned, tuple) else [returned])]
-        found = [TensorType(each.shape, each.dtype) for each in results]
-        if tuple(found) != types:
-            raise ShapeError(
-                f"the function of ops.Custom returned {[*map(str, found)]}, but out_shape and "
-                f"out_dtype say {[*map(str, types)]}"
-            )
-        return results
-
-    raws = bind_all(primitives.host_call, *map(to_raw, inputs), function=checked, types=types)
-    return [*map(wrap, raws)]

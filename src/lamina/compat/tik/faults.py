@@ -9,7 +9,7 @@ class KernelError(LaminaError, RuntimeError):
 
 
 class KernelWarning(UserWarning):
-    """The debugger has found something that a kernel may have meant to do."""
+    """Something that a kernel may have meant to do."""
 
 
 class CheckLocation(Location):

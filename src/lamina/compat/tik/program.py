@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from lamina.compat.tik.chips import BLOCK_BYTES, SCOPE_NAMES, UB
 from lamina.compat.tik.expressions import Expr, Term, all_of, residue, term_of
-from lamina.compat.tik.faults import KernelError
+from lamina.compat.tik.faults import KernelError, KernelWarning
 from lamina.compat.tik.tensors import Buffer, Tensor, whole_number
 from lamina.ir import DType
 from lamina.source import Location
@@ -48,6 +48,10 @@ class Step:
     def refuse(self, problem: str, fix: str = "") -> KernelError:
         """The error for a mistake in this call."""
         return KernelError(f"{self.name}: {problem}", fix)
+
+    def warn(self, problem: str) -> None:
+        """Point out something in this call that has a meaning here, but may have none on a card."""
+        (self.location or Location("", 0)).warn(f"{self.name}: {problem}", KernelWarning)
 
     def require(self, holds: Term, problem: str, detail: Term = 0, fix: str = "") -> None:
         """Test a rule now if that can be done, and else when the kernel runs."""

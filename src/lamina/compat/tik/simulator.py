@@ -35,7 +35,7 @@ class Simulator(Machine):
 
     def results(self, inputs: list[Array]) -> list[Array]:
         """Run the program."""
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore", over="call", call=self._note_overflow):
             self.start([each.reshape(-1) for each in inputs])
             self.run(self.program.body)
         outputs = []
@@ -44,6 +44,12 @@ class Simulator(Machine):
             flat: Any = self.contents(tensor).raw
             outputs.append(flat.reshape(tensor.shape) if flat.size == tensor.size else flat)
         return outputs
+
+    def _note_overflow(self, *_: Any) -> None:
+        # A strict run only checks a kernel, and may do so on zeros in place of the inputs.
+        if self.step and not self.is_strict and self.step not in self._warned:
+            self._warned.add(self.step)
+            self.step.warn("a result is too large for its dtype")
 
     def enter(self, step: Step) -> None:
         self.step = step

@@ -7,6 +7,7 @@ import numpy as np
 
 from lamina import primitives as p
 from lamina.compat.tik.data import Data, concatenate, unsigned, where
+from lamina.compat.tik.expressions import difference
 from lamina.compat.tik.instructions.sweep import FLOATS, Grid, Operand, Sweep
 from lamina.compat.tik.machine import Machine
 from lamina.compat.tik.program import Step
@@ -89,6 +90,9 @@ def _over_repeats(reduction: Primitive) -> Callable[..., None]:
         step.reaches(step.tensor("dst", dst, [src.type]), 1 + cal_index)
         step.tensor("work_tensor", work_tensor, [src.type])
         step.reaches(work_tensor, sweep.repeats * (1 if is_sum else 2))
+        is_in_source = work_tensor.buffer is src.buffer
+        if is_in_source and (difference(work_tensor.offset, src.offset) == 0) is True:
+            step.warn("work_tensor is the source, which a card overwrites. Declare one of its own")
 
         @step.does
         def _(machine: Machine) -> None:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lamina.compat.tik.chips import MOST_REPEATS, REPEAT_BYTES
+from lamina.compat.tik.chips import BLOCK_BYTES, MOST_REPEATS, REPEAT_BYTES
 from lamina.compat.tik.data import Data, concatenate
 from lamina.compat.tik.expressions import Expr, Term, ceiling, combine, difference
 from lamina.compat.tik.machine import Machine
@@ -176,6 +176,11 @@ class Sweep:
     def maps(self, dst: Operand, sources: Sequence[Operand], function: Callable[..., Data]) -> None:
         """Let the step mean `dst = function(grid, *sources)`, one repeat after another."""
         is_chained = any(self._feeds(dst, source) for source in sources)
+        if any(self._overlaps_in_part(dst, source) for source in sources):
+            self.step.warn(
+                f"within one repeat, the source and the destination overlap in part of "
+                f"{dst.tensor.name}. A card needs them to be the same blocks, or apart"
+            )
 
         def run(grids: Iterator[Grid]) -> None:
             for grid in grids:
@@ -194,20 +199,40 @@ class Sweep:
                 weight=8,
             )
 
-    def _feeds(self, dst: Operand, source: Operand) -> bool:
-        """Whether a repeat may read a block that an earlier one wrote."""
-        if dst.tensor.buffer is not source.tensor.buffer or (self.repeats == 1) is True:
-            return False
+    def _blocks(self, dst: Operand, source: Operand) -> tuple[Array, Array] | None:
+        """By repeat, the blocks of one buffer that may be written and read; None if computed."""
         starts = [each.tensor.offset * each.tensor.type.itemsize for each in (source, dst)]
-        shift = difference(*starts) // 32
+        shift = difference(*starts) // BLOCK_BYTES
         if any(isinstance(each, Expr) for each in (shift, *dst[1:], *source[1:])):
-            return True
+            return None
         rows = np.arange(self._most if isinstance(self.repeats, Expr) else self.repeats)[:, None]
         reach = self.lanes if isinstance(self.reach, Expr) else self.reach
         written, read = (
             start + rows * repeat + np.arange(ceiling(reach, tensor.per_block)) * block
             for start, (tensor, block, repeat) in ((0, dst), (shift, source))
         )
+        return written, read
+
+    def _overlaps_in_part(self, dst: Operand, source: Operand) -> bool:
+        """Whether the first repeat surely writes a block that it reads for other lanes."""
+        is_alike = (
+            dst.tensor.buffer is source.tensor.buffer and dst.tensor.type == source.tensor.type
+        )
+        is_known = not (self._bits or self._total is not None or isinstance(self.reach, Expr))
+        found = self._blocks(dst, source) if is_alike and is_known else None
+        if found is None:
+            return False
+        written, read = (each[0] for each in found)
+        return bool(np.isin(read[read != written], written).any())
+
+    def _feeds(self, dst: Operand, source: Operand) -> bool:
+        """Whether a repeat may read a block that an earlier one wrote."""
+        if dst.tensor.buffer is not source.tensor.buffer or (self.repeats == 1) is True:
+            return False
+        if (visited := self._blocks(dst, source)) is None:
+            return True
+        written, read = visited
+        rows = np.arange(len(written))[:, None]
         blocks, first = np.unique(written, return_index=True)
         found = np.searchsorted(blocks, read).clip(max=len(blocks) - 1)
         return bool(((blocks[found] == read) & (first[found] // written.shape[1] < rows)).any())
@@ -218,6 +243,13 @@ def scalar_for(step: Step, value: Any, dtype: DType) -> Term:
     term = step.term(value)
     if dtype in dtypes.INTEGERS and isinstance(term, float) and not term.is_integer():
         raise step.refuse(f"the scalar is {term}, but the tensor is {dtype}")
+    bits = 8 * dtype.itemsize  # Kernels write patterns of bits with either sign.
+    if (
+        dtype in dtypes.INTEGERS
+        and not isinstance(term, Expr)
+        and not -(2**bits) // 2 <= term < 2**bits
+    ):
+        raise step.refuse(f"the scalar {term} does not fit in {dtype}")
     if dtype == dtypes.FLOAT16 and not isinstance(term, Expr) and 65520 <= abs(term) < np.inf:
         raise step.refuse(f"the scalar {term} is too large for float16", "stay within 65504")
     return term
