@@ -9,7 +9,7 @@ from stage_checks import cramped_target, host_target
 import lamina as lm
 import lamina.numpy as np
 from lamina import nn
-from lamina.compiler.verification import verify_graph, walk
+from lamina.compiler.verification import native, verify_graph, walk
 from lamina.errors import ArgumentError, DTypeError, OutOfRangeError, TraceError
 from lamina.ops._windows import convolve, window_max
 
@@ -128,6 +128,18 @@ def test_a_training_step_leaves_no_mark(capsys):
     onp.testing.assert_array_equal(x.asnumpy(), normal(5, 8))
     onp.testing.assert_array_equal(np.random.normal(size=4).asnumpy(), expected)
     assert capsys.readouterr().out.count("a step") == 1
+
+
+def test_a_group_that_runs_too_often_to_be_compared_each_time(monkeypatch):
+    def sometimes(x):
+        for step in range(np.array(6) + x.astype(lm.int32)[0]):
+            x = np.tanh(x) + step
+            if step == 5:
+                x = x * x.sum()
+        return x
+
+    monkeypatch.setattr(native, "_MOST_CHECKED_LAUNCHES", 2)
+    assert lm.verify(sometimes, np.zeros(100))
 
 
 def test_the_programs_own_error_is_raised():

@@ -16,7 +16,7 @@ from lamina.compiler.verification.rounding import unexplained
 from lamina.compiler.verification.runs import StageRun
 from lamina.compiler.verification.similarity import difference
 from lamina.compiler.verification.walk import Walk
-from lamina.ir import Array, Family, Function, Op, Region, Value
+from lamina.ir import Array, Family, Function, Op, Region, Value, shadow
 
 _MOST_CHECKED_LAUNCHES = 256
 """Of one group, in a loop. Later ones run natively without being compared."""
@@ -97,6 +97,7 @@ class GroupByGroup(Walk):
                     raise found
         for output, actual in zip(outputs, results, strict=True):
             np.copyto(operands[op.operands.index(output)], actual)
+            shadow.note_write(operands[op.operands.index(output)])
         return []
 
     def _departure(self, loop: Op, output: Value, buffers: Sequence[Array]) -> DepartureError:
