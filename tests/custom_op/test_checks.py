@@ -1,5 +1,8 @@
 """Faulty kernels are refused at their line, in debug mode and outside it."""
 
+import linecache
+import warnings
+
 import numpy
 import pytest
 
@@ -113,6 +116,49 @@ def test_fault_is_reported_at_its_line(kernel, debug):
     assert FAULTS[kernel] in str(caught.value)
     assert caught.value.location.quote().endswith("# here")
     assert x.tolist() == [1] * 10
+
+
+def writes_on_one_side(x, out):
+    for t in lm.tiles(10, 2):
+        if x[t].sum() > 0:
+            out[t] = x[t]  # here
+
+
+def writes_half_on_the_other_side(x, out):
+    out[:2] = 0
+    for t in lm.tiles(8, 2):
+        if x[t].sum() > 0:
+            out[t + 2] = x[t]  # here
+        else:
+            out[t.start + 2] = 0
+
+
+def writes_by_index(x, out):
+    for t in lm.tiles(10, 4):
+        out[(x[t] > 0).astype(lm.int32)] = 1  # here
+
+
+def skips_single_elements(x, out):
+    for i in range(10):
+        if x[i] > 0:
+            out[i] = 1  # here
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [writes_on_one_side, writes_half_on_the_other_side, writes_by_index, skips_single_elements],
+)
+def test_writes_that_values_decide_get_a_warning(kernel):
+    def cleared_first(x, out):
+        out[...] = 0
+        kernel(x, out)
+
+    x = np.arange(10.0) - 4
+    with pytest.warns(UserWarning, match="values decide which elements of out") as caught:
+        lm.compile(lm.custom_op(kernel, out=lambda x: x), x)
+    assert [linecache.getline(w.filename, w.lineno)[-7:] for w in caught] == ["# here\n"]
+    with warnings.catch_warnings(action="error"):
+        lm.compile(lm.custom_op(cleared_first, out=lambda x: x), x)
 
 
 @pytest.mark.parametrize("wide", [False, True])

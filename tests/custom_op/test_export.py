@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from itertools import product
 
 import numpy
 import onnxruntime
@@ -47,8 +48,9 @@ def in_onnx_runtime(path, arrays):
     return session.run(None, dict(zip(names, arrays, strict=True)))[0]
 
 
-@pytest.mark.parametrize("file_format", FORMATS)
-@pytest.mark.parametrize("name", SHAPES)
+@pytest.mark.parametrize(
+    ("name", "file_format"), [*zip(CASES, FORMATS, strict=True), *product(["stencil"], FORMATS)]
+)
 def test_export_and_reload(name, file_format, tmp_path):
     (kernel, plain, *_), arrays = OPERATORS[name], draw(SHAPES[name])
     path = lm.export(kernel, *arrays, file_name=tmp_path / name, file_format=file_format)

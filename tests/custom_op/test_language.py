@@ -319,7 +319,7 @@ def no_loop(x, out):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_kernel_matches_numpy(name):
+def test_kernel_matches_numpy(name, recwarn):
     kernel, expected, loops = CASES[name]
     x = lm.Tensor(X)
     program = lm.compile(lm.custom_op(kernel, out=expected), x)
@@ -327,6 +327,9 @@ def test_kernel_matches_numpy(name):
     for result in (program(x), debugged, *(stage.run(x) for stage in program.stages.values())):
         assert result.shape == expected.shape
         numpy.testing.assert_allclose(result.asnumpy(), expected, rtol=1e-5, atol=1e-5)
+    assert ["values decide" in str(each.message) for each in recwarn] == [True] * (
+        name == "scattered"
+    )
     if loops is not None:
         assert str(program.stages["groups"]).count('"lamina.tile_loop"') == loops
         assert name == "no_loop" or "lamina.tiles" in str(program.stages["simplified"])

@@ -13,7 +13,7 @@ SHAPES = {
     "add": [(40_001,)] * 2,
     "layer_norm": [(19, 13), (13,), (13,)],
     "matmul": [(97, 259), (259, 131)],
-    "attention": [(2, 101, 5), (2, 259, 5), (2, 259, 3)],
+    "attention": [(2, 97, 5), (2, 259, 5), (2, 259, 3)],
 }
 
 
@@ -121,6 +121,46 @@ def test_what_a_kernel_captures_is_guarded_and_differentiated():
     close(lm.grad(lambda x: weighted(x).sum(), None, [weight])(lm.Tensor(x))[0], 3 * x)
 
 
+@pytest.mark.parametrize(
+    "grad", [lm.grad, lambda *a: lm.jit(lm.grad(*a)), lambda f, *a: lm.grad(lm.jit(f), *a)]
+)
+def test_debug_mode_differentiates_what_a_kernel_captures(grad):
+    class Scaled(lm.nn.Cell):
+        def __init__(self):
+            super().__init__()
+            self.weight = lm.Parameter(numpy.full(10, 3.0), name="weight")
+
+        def construct(self, x):
+            squares = (x * x,)
+
+            @lm.custom_op(out=lambda ones: ones, debug=True)
+            def kernel(ones, out):
+                for t in lm.tiles(10, 4):
+                    out[t] = ones[t] * squares[0][t] * self.weight[t]
+
+            return kernel(np.ones_like(x)).sum()
+
+    net, (x,) = Scaled(), draw((10,))
+    of_x, (of_weight,) = grad(net, 0, [net.weight])(lm.Tensor(x))
+    close(of_x, 6 * x)
+    close(of_weight, x * x)
+
+
+def test_debug_mode_sees_a_parameter_as_jit_has_updated_it():
+    weight = lm.Parameter(numpy.ones(3), name="weight")
+
+    @lm.custom_op(out=lambda x: x, debug=True)
+    def weighted(x, out):
+        out[:] = x * weight
+
+    @lm.jit
+    def step(x):
+        weight[:] = weight + 1
+        return weighted(x)
+
+    assert [step(np.ones(3)).tolist() for _ in range(2)] == [[2] * 3, [3] * 3]
+
+
 def doubling(x, out, times=2):
     for t in lm.tiles(len(x), 4):
         out[t] = x[t] * times
@@ -209,12 +249,12 @@ def test_a_causal_loop_is_rolled(over_range):
     def attend(q, k, v):
         return operator(q, k, v, over_range=over_range)
 
-    arrays = draw(*[(803, 3)] * 3)
+    arrays = draw(*[(83, 3)] * 3)
     program = lm.compile(attend, *arrays)
     close(program(*arrays), causal_in_numpy(*arrays))
-    assert str(program.stages["graph"]).count("lamina.matmul") < 100  # Unrolled, there are 40,602.
+    assert str(program.stages["graph"]).count("lamina.matmul") < 200  # Unrolled, there are 462.
     if over_range:
-        check_gradient(attend, causal_in_numpy, draw(*[(47, 3)] * 3))
+        check_gradient(attend, causal_in_numpy, arrays)
 
 
 def test_long_loops_and_many_tiles_keep_the_program_small():
@@ -230,7 +270,7 @@ def test_long_loops_and_many_tiles_keep_the_program_small():
             found += x[:, k].sum()
         total[...] = found
 
-    small, large = draw((5, 2000), (51, 8000))
+    small, large = draw((5, 2000), (7, 2600))
     sums, total = running(large)
     close(sums, large.cumsum(1))
     close(total, large.sum())

@@ -65,6 +65,12 @@ class Snapshot:
         """Whether an object was there when the snapshot was taken."""
         return id(value) in self._seen
 
+    def tensors(self) -> list[Tensor]:
+        """The tensors that were met, some of them more than once."""
+        groups = [holder.before.values() for holder in self.holders]
+        groups += [each for each in self._seen.values() if isinstance(each, tuple)]
+        return [each for group in groups for each in group if isinstance(each, Tensor)]
+
     def changes(self) -> Changes:
         return {
             Place(holder, key): value
@@ -181,6 +187,15 @@ class Snapshot:
             self._follow(kind.__name__, kind)
             if slots := slots_of(cast(Hashable, kind)):
                 self._add(slots_holder(value, name, slots))
+
+
+def reachable_tensors(*values: Any) -> list[Tensor]:
+    """The tensors that code may reach from some values, found without running it."""
+    outer, session.cells = session.cells, {}  # No compiled call may be running to clear it.
+    try:
+        return Snapshot([("values", values)]).tensors()
+    finally:
+        session.cells = outer
 
 
 def _may_hold_state(value: Any) -> bool:

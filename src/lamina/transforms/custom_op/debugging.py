@@ -1,6 +1,6 @@
 """Runs a kernel as plain Python, one tile after another, and checks every access."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -34,10 +34,15 @@ from lamina.transforms.layered import Layer, LayeredTrace
 _ROUNDING = (Family.ELEMENTWISE, Family.REDUCTION, Family.CONTRACTION)
 
 
-def run_checked(call: Call, arrays: Sequence[Array]) -> list[Array]:
-    """The kernel's outputs, for `arrays` in place of the call's tensors."""
+def run_checked(
+    call: Call, arrays: Sequence[Array], captured: Iterable[tuple[Storage, Array]]
+) -> list[Array]:
+    """The outputs, for `arrays` in place of the call's tensors and for what it has captured."""
     with tracing(None):
-        return _Debugger(call).run(arrays)
+        debugger = _Debugger(call)
+        for root, array in captured:
+            debugger.assume(root, Layer(debugger, array))
+        return debugger.run(arrays)
 
 
 class _Note(NamedTuple):

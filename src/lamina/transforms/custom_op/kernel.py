@@ -14,14 +14,15 @@ from lamina.core.storage import read
 from lamina.core.tensor import Tensor, wrap
 from lamina.core.weak import wrap_weak
 from lamina.errors import TraceError
-from lamina.ir import Function, Region, TensorType
-from lamina.source import user_location
+from lamina.ir import Array, Function, Region, TensorType
+from lamina.source import Location, user_location
 from lamina.transforms import raw_ops
 from lamina.transforms.control_flow import call_traceable
 from lamina.transforms.custom_op import rolling
 from lamina.transforms.custom_op.accesses import Access, place_of
 from lamina.transforms.custom_op.attempts import Lessons, MayBeTiled, NotIndependent, Retrace
 from lamina.transforms.custom_op.cells import Cell, Cells, assigned, is_everything, picked
+from lamina.transforms.custom_op.doubts import Doubts
 from lamina.transforms.custom_op.loops import finish_loop
 from lamina.transforms.custom_op.outputs import (
     Output,
@@ -36,6 +37,7 @@ from lamina.transforms.custom_op.tiling import Span, Tiles
 from lamina.transforms.custom_op.tracing import KernelTrace, Run
 from lamina.transforms.custom_op.windows import Window, over_all_turns, split_key
 from lamina.transforms.regions import extract
+from lamina.transforms.staging import Staged
 
 
 def bind_kernel(call: Call) -> list[Raw]:
@@ -67,6 +69,10 @@ class _Kernel:
         self._call, self._lessons, self.trace = call, lessons, KernelTrace(lessons.sequential)
         self._copies: dict[Tensor, tuple[Raw, BaseException]] = {}
         """The copies that stand for views, their contents, and what a write to one raises."""
+        self._doubts = Doubts()
+        self._runs: list[Run] = []
+        self._unsure: dict[Output, Location | None] = {}
+        """The outputs that a branch, a rolled loop or an index tensor writes, and where first."""
 
     def run_kernel(self) -> Region:
         call, trace = self._call, self.trace
@@ -94,8 +100,23 @@ class _Kernel:
                 raise error
         for output in outputs:
             output.check_complete(call.definition)
+        self._warn_of_doubts()
         effects = [op for op in region.ops if op.has_effect]
         return extract(region.ops, region.arguments, region.results, effects)
+
+    def _warn_of_doubts(self) -> None:
+        with tracing(self.trace):
+            for output, location in self._unsure.items():
+                cells = [
+                    x
+                    for run in self._runs
+                    if output in run.outputs
+                    for x in run.outputs[output].cells
+                ]
+                stores = [(read(output.contents), output.written)]
+                stores += [(read(cell.contents), cell.written) for cell in cells]
+                if any(self._doubts.remain(self.trace.value_of(x), marks) for x, marks in stores):
+                    output.warn_of_gaps(location)
 
     def turns(self, tiles: Tiles) -> Iterator[Any]:
         """What a `for` over `tiles` takes."""
@@ -109,6 +130,7 @@ class _Kernel:
             first_op = len(trace.region.ops)
             yield from trace.trace_runs(tiles, runs)
             finish_loop(trace, runs, first_op, self._call)
+            self._runs += [each for run in runs for each in run.walk()]
 
     def drive(self, items: Any, turn: Callable[[Any], None], roll: rolling.Roll) -> bool:
         """Run a `for` statement, if it is a sequential one that might be kept as a loop."""
@@ -178,8 +200,17 @@ class _Kernel:
     def _earlier(self, output: Output, window: Window) -> Tensor:
         with tracing(self.trace):
             if not all(window.sizes) or not output.written.any():
-                return self.trace.tensor(raw_ops.full(window.sizes, 0, output.dtype))
-            return wrap(self.trace.load_whole(read(output.contents), window))
+                zeros = self.trace.tensor(raw_ops.full(window.sizes, 0, output.dtype))
+                return self._with_blanks(zeros, np.broadcast_to(True, window.sizes))
+            loaded = wrap(self.trace.load_whole(read(output.contents), window))
+            grid_axes = tuple(range(len(self.trace.indices)))
+            tiles = place_of(window, self.trace.indices).view(output.written)
+            return self._with_blanks(loaded, ~np.asarray(tiles.all(grid_axes)))
+
+    def _with_blanks(self, tensor: Tensor, blanks: Array) -> Tensor:
+        with tracing(self.trace):
+            self._doubts.blanks[self.trace.value_of(read(tensor))] = blanks
+        return tensor
 
     def read_output(self, output: Output, key: Any) -> Tensor:
         window, rest = self._split(output.name, output.shape, key)
@@ -214,10 +245,16 @@ class _Kernel:
             self.trace.scratch.check(self.trace.value_of(raw), self.trace.tile())
         marks = picked(hull.sizes, () if turnings else rest)
         cells.is_irregular |= marks is None or not marks.all()
+        if (marks is None or state.trace is not self.trace) and output not in self._unsure:
+            self._unsure[output] = output.last_write
+            if not self.trace.runs:
+                self._with_blanks(output.contents, ~output.written)
         for axis, places, _ in turnings:
             rolling.refuse_ragged(window)
             old = cells.held(hull)[0]
             raw = bind(primitives.scatter, old, raw, places, axis=axis, accumulate=False)
+            assert isinstance(raw, Staged)
+            self._doubts.fills.add(raw.value)
         cells.put(hull, raw, np.ones(hull.sizes, bool) if marks is None else marks)
 
 

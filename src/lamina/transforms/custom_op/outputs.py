@@ -75,6 +75,14 @@ class Output:
                 self.last_write or definition,
             )
 
+    def warn_of_gaps(self, location: Location | None) -> None:
+        """Say that only a run can tell whether all elements are written."""
+        (location or Location("<unknown>", 0)).warn(
+            f"values decide which elements of {self.name} are written, and any that are missed "
+            f"will be zero: start with {self.name}[...] = 0 to say so, or run the kernel with "
+            "debug=True to have them reported"
+        )
+
 
 class Unwritten(Tensor):
     """A part of an output that holds nothing yet. Only its shape and dtype may be used."""

@@ -1,5 +1,7 @@
 """Follows which elements of a kernel's `empty` arrays have not been written yet."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from lamina import primitives
@@ -9,6 +11,12 @@ from lamina.transforms.custom_op.accesses import first_element
 
 # After these only values can tell which elements are written, so all count as written.
 _CHOOSING = (Family.INDEXING, Family.CONTROL)
+
+
+def moved_marks(op: Op, marks: Mapping[Value, Array]) -> Array:
+    """Where the marked elements of its operands are in the result of an op that only moves them."""
+    given = [marks.get(x, np.broadcast_to(False, x.shape)) for x in op.operands]
+    return np.asarray(op.primitive.evaluate(*given, **op.attrs))
 
 
 class Scratch:
@@ -27,8 +35,7 @@ class Scratch:
             return
         family = op.primitive.family
         if family in (Family.VIEW, Family.ASSEMBLY):
-            marks = [self._unwritten.get(x, np.broadcast_to(False, x.shape)) for x in op.operands]
-            self._unwritten[op.result] = np.asarray(op.primitive.evaluate(*marks, **op.attrs))
+            self._unwritten[op.result] = moved_marks(op, self._unwritten)
         elif family not in _CHOOSING and op.primitive not in (primitives.select, primitives.load):
             for operand in op.operands:
                 self.check(operand, tile)

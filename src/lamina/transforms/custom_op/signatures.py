@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from lamina.core.dispatch import Raw
 from lamina.core.promotion import as_dtype
-from lamina.core.tensor import Tensor, as_tensor
+from lamina.core.tensor import Tensor, as_tensor, wrap
 from lamina.errors import ArgumentError, DTypeError
 from lamina.ir import TensorType
 from lamina.source import Location
@@ -21,6 +22,11 @@ _OUT_FIX = "return a tensor, a pair (shape, dtype), or a tuple of those for seve
 def is_data(value: Any) -> bool:
     """Whether an argument is a tensor or an array, as opposed to an attribute."""
     return isinstance(value, np.ndarray) or (isinstance(value, Tensor) and not value._weak)
+
+
+def as_results(raws: Sequence[Raw], is_single: bool) -> Any:
+    """What an operator returns: a tensor, or a tuple of them."""
+    return wrap(raws[0]) if is_single else tuple(map(wrap, raws))
 
 
 def _defaults(function: _Function) -> dict[str, Any]:
@@ -120,6 +126,7 @@ class Call:
         self._given = {**dict(zip(names, self._args, strict=False)), **self._kwargs}
         self.input_names = [name for name, each in self._given.items() if isinstance(each, Tensor)]
         self.tensors: list[Tensor] = [self._given[name] for name in self.input_names]
+        self.attributes = [each for each in self._given.values() if not isinstance(each, Tensor)]
 
     def _find_outputs(self, free: Sequence[inspect.Parameter]) -> list[str]:
         """Those after the inputs that are named like outputs, or else the last without defaults."""
