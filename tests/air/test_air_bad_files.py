@@ -12,6 +12,7 @@ import pytest
 from air.making import NETWORKS, Graph, decoded, exported, interpreted, normal
 from air.test_air_custom import named
 from air.test_air_fields import looping
+from sampling import only_in_full, sampled
 
 import lamina as lm
 from lamina.errors import FileError, LaminaError
@@ -165,7 +166,7 @@ def test_truncations_and_changed_bytes(tmp_path, kind):
     for length in generator.sample(range(len(data)), 40):
         path.write_bytes(data[:length])
         refused(path, "truncated|empty")
-    for _ in range(120):
+    for _ in sampled(range(120), 2):
         changed = bytearray(data)
         changed[generator.randrange(len(data))] = generator.choice([0, 1, 2, 127, 255])
         path.write_bytes(changed)
@@ -178,7 +179,7 @@ def test_changed_bytes_in_subgraphs_and_kernels(tmp_path):
     kernel, generator = named("halve"), random.Random(7)
     path = exported(tmp_path, lambda x: kernel(looping(x)), X)
     data, refusals = path.read_bytes(), 0
-    for _ in range(100):
+    for _ in sampled(range(100), 4):
         changed = bytearray(data)
         changed[generator.randrange(len(data))] = generator.choice(b"\x00\x01\x7f09%")
         path.write_bytes(changed)
@@ -189,6 +190,7 @@ def test_changed_bytes_in_subgraphs_and_kernels(tmp_path):
     assert 0 < refusals < 100
 
 
+@only_in_full
 def test_the_command_exits_with_2(tmp_path):
     (tmp_path / "m.air").write_bytes(b"IMOD")
     np.savez(tmp_path / "in.npz", x=X)

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from air.making import exported, interpreted, nodes, normal
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import sampled
 
 import lamina as lm
 from lamina.errors import FileError
@@ -152,7 +153,10 @@ REPEATEDLY = f"""{ONCE}
         t.h_add(inner[2], inner[2], inner[1])"""
 
 
-@pytest.mark.parametrize(("body", "times"), [(ONCE, 1), (REPEATEDLY, 501)], ids=["once", "loop"])
+@pytest.mark.parametrize(
+    ("body", "times"),
+    sampled([pytest.param(REPEATEDLY, 501, id="loop"), pytest.param(ONCE, 1, id="once")], 2),
+)
 def test_tik(tmp_path, body, times):
     (tmp_path / "program.py").write_text(TIK_PROGRAM % body)
     subprocess.run([sys.executable, "-m", "lamina", "run", "program.py"], cwd=tmp_path, check=True)

@@ -16,6 +16,7 @@ from air.making import (
     normal,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from sampling import only_in_full, sampled
 
 import lamina as lm
 import lamina.numpy as lnp
@@ -46,7 +47,7 @@ def test_network_keeps_its_layers_names_and_numbers(tmp_path, kind):
     assert [each.name for each in tmp_path.iterdir()] == ["model.air"]
 
 
-@pytest.mark.parametrize("example", [1, 2, 8])
+@pytest.mark.parametrize("example", sampled([1, 2, 8], 3))
 @pytest.mark.parametrize("kind", NETWORKS)
 def test_open_batch(tmp_path, kind, example):
     net = kind().randomised()
@@ -57,6 +58,7 @@ def test_open_batch(tmp_path, kind, example):
         assert_allclose(interpreted(path, x)[0], net.expected(x), **TOLERANCE)
 
 
+@only_in_full
 def test_two_open_lengths_are_computed_from_the_input(tmp_path):
     net = Block().randomised()
     path = exported(tmp_path, net, normal(2, 5, 8), dynamic_axes={"x": [0, 1]})

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as onp
+import onnx
 import pytest
 from bundle.models import Convolutional, Perceptron, assert_close, normal
 
@@ -57,3 +58,17 @@ def test_bad_input_is_named(lamina, open_model):
         done = lamina("convert", *arguments)
         assert (done.status, cause in done.err) == (2, True), done.err
     assert not list(Path().glob("second*"))
+
+
+@pytest.mark.parametrize("suffix", ["lamina", "onnx", "mindir", "air"])
+def test_an_output_that_is_listed_twice(suffix, tmp_path):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        twice (float[2] x) => (float[2] y, float[2] y) { y = Neg(x) }"""
+    onnx.save(onnx.parser.parse_model(text), tmp_path / "twice.onnx")
+    path = lm.export(lm.load(tmp_path / "twice.onnx"), file_name=tmp_path / f"out.{suffix}")
+    assert [y.tolist() for y in lm.load(path)([1.0, 2.0])] == [[-1, -2], [-1, -2]]
+
+
+def test_a_name_that_is_not_text_is_refused(tmp_path):
+    with pytest.raises(lm.errors.ArgumentError, match="not valid Unicode"):
+        lm.export(abs, lm.Tensor(1.0), file_name=tmp_path / "m.onnx", input_names=["a\udc80"])

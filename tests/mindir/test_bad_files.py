@@ -7,6 +7,7 @@ import sys
 import numpy as np
 import pytest
 from mindir.making import FIXTURES, interpreted, model_of, sample, saved
+from sampling import sampled
 from stage_checks import assert_close
 
 import lamina as lm
@@ -42,7 +43,7 @@ def builds(path):
     return True
 
 
-@pytest.mark.parametrize("name", FUZZED)
+@pytest.mark.parametrize("name", sampled(FUZZED, 2))
 def test_truncations_and_byte_changes(name, tmp_path):
     outcomes, path = set(), tmp_path / "m.mindir"
     for data in damaged_copies((FIXTURES / f"{name}.mindir").read_bytes(), name, 50):
@@ -51,7 +52,7 @@ def test_truncations_and_byte_changes(name, tmp_path):
     assert outcomes == {True, False}
 
 
-@pytest.mark.parametrize("name", FUZZED)
+@pytest.mark.parametrize("name", sampled(FUZZED, 2))
 def test_wild_numbers_in_settings(name, tmp_path):
     generator, outcomes = random.Random(name), set()
     for _ in range(20):

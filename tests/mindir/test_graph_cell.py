@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 from mindir.making import FIXTURES
+from sampling import only_in_full
 from stage_checks import assert_close
 
 import lamina as lm
@@ -62,6 +63,7 @@ def test_mistakes():
         nn.GraphCell(lm.load(MLP))(X, X)
 
 
+@only_in_full
 def test_a_mindspore_script(tmp_path):
     (tmp_path / "script.py").write_text(
         "import mindspore as ms\n"

@@ -4,6 +4,7 @@ import numpy
 import pytest
 from mindir.making import FIXTURES, check_recorded, interpreted
 from mindir.written_cases import NETWORKS, SAMPLED, is_held, mlp, primitive_case, write_network
+from sampling import only_in_full
 from stage_checks import assert_close
 
 import lamina as lm
@@ -36,7 +37,12 @@ def test_every_primitive_has_a_rule_or_a_stated_gap(primitive, tmp_path):
         _check(lm.export(function, *inputs, file_name=tmp_path / "m.mindir"), inputs, expected)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+COSTLY = ("open_cnn", "open_transformer")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(x, marks=[only_in_full] * (x in COSTLY)) for x in NETWORKS]
+)
 def test_networks(name, tmp_path):
     _check(tmp_path / "m.mindir", *write_network(name, tmp_path / "m.mindir"))
 

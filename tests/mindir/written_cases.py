@@ -137,6 +137,7 @@ def lengths(x):
         x.reshape(2 * rows, 2),
         x[: rows // 2] / rows**0.5,
         x[:3],
+        np.asarray(x.shape),
     )
 
 

@@ -5,6 +5,7 @@ import onnx
 import pytest
 from onnx_export.networks import NETWORKS, cnn, in_use
 from onnx_export.running import assert_runs_as, exported, normal, session_of
+from sampling import only_in_full, sampled
 
 import lamina as lm
 import lamina.numpy as np
@@ -20,7 +21,9 @@ def shape_of(port):
     return [each.dim_param or each.dim_value or None for each in port.type.tensor_type.shape.dim]
 
 
-@pytest.mark.parametrize(("name", "example"), [*((name, 1) for name in NETWORKS), ("mlp", 4)])
+@pytest.mark.parametrize(
+    ("name", "example"), [*sampled(((name, 1) for name in NETWORKS), 4), ("mlp", 4)]
+)
 def test_network_takes_any_batch(name, example, tmp_path):
     make, shape_for = NETWORKS[name]
     net = make()
@@ -31,6 +34,7 @@ def test_network_takes_any_batch(name, example, tmp_path):
         assert_runs_as(run, net, normal(*shape_for(batch)))
 
 
+@only_in_full
 @pytest.mark.parametrize("name", ["transformer", "lstm"])
 def test_batch_and_sequence_are_open(name, tmp_path):
     make, shape_for = NETWORKS[name]
@@ -48,6 +52,7 @@ def test_image_of_any_size(tmp_path):
         assert_runs_as(run, net, normal(*shape))
 
 
+@only_in_full
 def test_gradient_takes_any_batch(tmp_path):
     net = cnn()
 

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 from onnx_export.running import session_of, written
+from sampling import sampled
 
 from lamina import primitives
 from lamina.errors import FileError
@@ -111,7 +112,11 @@ def is_writable(primitive, dtype):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("primitive", [x for x in WALKED if x.name not in LACKING], ids=str)
 def test_primitive_keeps_its_meaning(primitive, tmp_path):
-    for dtype in sorted(primitive.dtypes, key=str):
+    # Each primitive starts at another dtype, so that the sample has them all.
+    others = sorted(primitive.dtypes, key=str)
+    start = len(primitive.name) % max(len(others), 1)
+    chosen = {*sampled(others[start:] + others[:start], 5), dtypes.FLOAT32}
+    for dtype in (each for each in others if each in chosen):
         if not is_writable(primitive, dtype):
             continue
         cases = [x for x in uses(primitive, dtype) if x[1].get("dtype") not in dtypes.COMPLEXES]

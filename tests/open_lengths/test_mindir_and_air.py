@@ -19,7 +19,8 @@ def opened(function, path):
 def test_numbers_follow_the_length(suffix, tmp_path):
     def function(x):
         rows = len(x)
-        return x / rows**0.5, x * float(rows), x[: rows // 2 + 1], x[:10], (x @ x.T).reshape(-1)
+        numbers = x / rows**0.5, x * float(rows), np.asarray(x.shape)
+        return *numbers, x[: rows // 2 + 1], x[:10], (x @ x.T).reshape(-1)
 
     model = lm.load(opened(function, tmp_path / f"m.{suffix}"))
     for x in (normal(length, 4) for length in (1, 2, 7, 130)):

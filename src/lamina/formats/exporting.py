@@ -18,6 +18,7 @@ from lamina.formats.lacking import refuse
 from lamina.formats.model import LoadedModel, Port
 from lamina.formats.ports import (
     DynamicAxes,
+    check_encodable,
     checked_names,
     declared_port,
     example_types,
@@ -165,6 +166,7 @@ def _as_asked(
     inputs = checked_names("input", input_names, model.input_names)
     own_outputs = models.function_of_types(model, types).names_of_outputs()
     outputs = checked_names("output", output_names, own_outputs, inputs)
+    check_encodable([*inputs, *outputs])
     ports = [
         port._replace(name=name) for port, name in zip(models.ports_of(model), inputs, strict=True)
     ]

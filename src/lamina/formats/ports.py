@@ -43,6 +43,13 @@ def checked_names(
     return names
 
 
+def check_encodable(names: Sequence[str]) -> None:
+    """Every format holds names as UTF-8."""
+    for name in names:
+        if name.encode(errors="replace").decode() != name:
+            raise ArgumentError(f"the name {name!a} is not valid Unicode text", "choose another")
+
+
 def _length_name(axis: int) -> str:
     return _Unnamed(f"axis{axis}" if axis else "batch")
 

@@ -48,10 +48,11 @@ def at_node(label: str, *refusals: type[Exception], is_call: bool = False) -> It
 
     A call passes on what its callee's nodes have labelled.
     """
+    caught: tuple[type[Exception], ...] = (*_REFUSALS, *refusals)
     try:
         current().budget.count_node()
         yield
-    except (*_REFUSALS, *refusals) as error:
+    except caught as error:
         if is_call and isinstance(error, ModelError | LimitError):
             raise
         kind = LimitError if isinstance(error, LimitError) else ModelError

@@ -83,7 +83,8 @@ def _products(lengths: Collection[Series]) -> Iterator[tuple[Series, Whole]]:
     for count in range(1, _MOST_FACTORS + 1):
         for factors in combinations_with_replacement(lengths, count):
             product = tuple(map(math.prod, zip(*factors, strict=True)))
-            yield product, reduce(multiply, factors[1:], factors[0])
+            formulas: list[Whole] = [*factors]
+            yield product, reduce(multiply, formulas)
 
 
 def _scaled(x: Whole, factor: int, offset: int) -> Whole:

@@ -86,7 +86,7 @@ def _output_names(proto: Any, program: Program) -> list[str]:
     except (ValueError, RecursionError):
         names = None
     is_list = isinstance(names, list) and all(isinstance(name, str) for name in names)
-    if not is_list or not len(set(names)) == len(names) == count:
+    if not is_list or len(names) != count:
         raise ModelError(f"the names of its {count} outputs are damaged")
     return list(names)
 

@@ -18,6 +18,7 @@ from lamina.formats.lengths.drafting import (
     varying_lengths,
 )
 from lamina.formats.lengths.formulas import (
+    LONGEST_LIST,
     NoFitError,
     Operation,
     Power,
@@ -27,6 +28,7 @@ from lamina.formats.lengths.formulas import (
     formula_for,
 )
 from lamina.formats.mindir.writing.draft import TYPE_ID_OF, Draft, Graph, Wire
+from lamina.formats.mindir.writing.movement import joined
 from lamina.ir import Array, Op, TensorType, dtypes
 
 _OPERATORS = {"add": "ScalarAdd", "multiply": "ScalarMul", "divide": "ScalarFloorDiv"}
@@ -42,7 +44,7 @@ def outline(draft: Draft) -> Outline:
     entries: Outline = []
     for graph in draft.graphs:
         for node in graph.nodes:
-            links = tuple(numbers.get(id(each), type(each)) for each in node.operands)
+            links = tuple(numbers.get(id(each), type(each).__name__) for each in node.operands)
             key = node.kind, links, repr(node.attributes), len(node.shape), node.dtype
             entries.append((key, node.origin))
         entries.append((numbers[id(graph.output)], None))
@@ -113,16 +115,23 @@ class _Merger:
         return self._draft.tuple([self._number(series) for series in zip(*values, strict=True)])
 
     def _open_constant(self, node: Wire, arrays: Sequence[Array]) -> None:
-        if any(array.shape for array in arrays):
+        first = arrays[0]
+        if first.size > LONGEST_LIST or any(array.shape != first.shape for array in arrays):
             raise NoFitError
-        formula = formula_for(np.stack(arrays), self._lengths)
-        if isinstance(formula, Power):
-            wide = dtypes.FLOAT64 if node.dtype == dtypes.FLOAT64 else dtypes.FLOAT32
-            number = self._tensor(formula.base).cast(wide).paired("Pow", formula.exponent)
-            number *= formula.factor
-        else:
-            number = self._tensor(formula)
-        node.kind, node.operands = "Cast", [number, TYPE_ID_OF[node.dtype]]
+        columns = np.stack(arrays).reshape(len(arrays), -1).T
+        numbers = [self._scalar(series).reshape((1,) * bool(first.ndim)) for series in columns]
+        whole = joined(numbers, 0).reshape(first.shape)
+        node.kind, node.operands = "Identity", [whole]
+
+    def _scalar(self, series: Array) -> Wire:
+        if (series == series[0]).all():
+            return self._draft.constant(np.asarray(series[0]))
+        formula = formula_for(series, self._lengths)
+        if not isinstance(formula, Power):
+            return self._tensor(formula).cast(series.dtype)
+        wide = dtypes.FLOAT64 if series.dtype == dtypes.FLOAT64 else dtypes.FLOAT32
+        power = self._tensor(formula.base).cast(wide).paired("Pow", formula.exponent)
+        return (power * formula.factor).cast(series.dtype)
 
     def _tensor(self, formula: Whole) -> Wire:
         inputs = [computed(formula, self._lengths, self._apply), TYPE_ID_OF[dtypes.INT64]]
