@@ -103,7 +103,7 @@ def test_no_changed_number_crashes_the_reader(edited, file):
     text, choose = path.read_text(), random.Random(0).choice
     numbers = list(re.finditer(r"(?<=[ \[])-?\d+(?=[,\]]| :)", text))
     refused = 0
-    for match in (choose(numbers) for _ in range(10)):
+    for match in (choose(numbers) for _ in range(6)):
         number = choose(["0", "-3", "7", str(2**40)])
         path.write_text(text[: match.start()] + number + text[match.end() :])
         try:

@@ -30,7 +30,8 @@ DTYPES = {element_type(dtype): dtype for dtype in dtypes.ALL} | {
 }
 
 _LOCATION_ALIAS = re.compile(r"^[ \t]*(#[\w$.-]+)[ \t]*=[ \t]*(?=loc\b)", re.MULTILINE)
-_TENSOR = re.compile(r"tensor<\w+>\s*")
+_TENSOR = re.compile(r"tensor<[^<>\n]++(?:<[^<>\n]++>[^<>\n]*+)?>\s*")
+_ENTRY = re.compile(r'\w++ = (?:\[[-\w, .+]*+\]|[-\w .+:]++|"\w*+"|#tpu<[\w ]++>)(?=[,}])')
 _SIGNATURE = re.compile(r"\([\w<>, ]*\) -> (\([\w<>, ]*\)|tensor<\w+>)\s*")
 _DICTIONARY = re.compile(r"\{[^{}\n]*\}\s*")
 _LOCATION = re.compile(r'loc\("[^"\n]*":\d+:\d+\)\s*')
@@ -198,6 +199,9 @@ class TextParser(Parser):
 
     def parse_optional_attr_dict(self) -> dict[str, Attribute]:
         return dict(self._once(_DICTIONARY, super().parse_optional_attr_dict))
+
+    def _parse_attribute_entry(self) -> Any:
+        return self._once(_ENTRY, super()._parse_attribute_entry)
 
     def parse_optional_location(self) -> Any:
         return self._once(_LOCATION, super().parse_optional_location)
