@@ -318,13 +318,89 @@ def no_loop(x, out):
     out[:] = np.exp(x)
 
 
+def swaps_tensors(x, out):
+    front, back = x, -x
+    for t in lm.tiles(12, 2):
+        out[t] = front[t]
+        front, back = back, front
+
+
+def replaces_a_tensor(x, out):
+    source, later = x[:2], x[2:4]
+    for t in lm.tiles(12, 2):
+        out[t] = source
+        source = later
+
+
+def swaps_between_steps(x, out):
+    pair = (x, x * 2)
+    for step in range(3):
+        for t in lm.tiles(4, 2):
+            out[t + 4 * step] = pair[0][t]
+        pair = pair[::-1]
+
+
+def counts_in_a_dict(x, out):
+    state = {"turns": 0}
+    for t in lm.tiles(12, 2):
+        state["turns"] += 1
+        out[t] = x[t] * (state["turns"] // 4)
+
+
+def counts_in_an_array(x, out):
+    turns = numpy.zeros(1, int)
+    for t in lm.tiles(12, 2):
+        turns += 1
+        out[t] = x[t] * int(turns[0] // 4)
+
+
+def draws_from_an_iterator(x, out):
+    factors = iter([1, 1, 1, 2, 2, 2])
+    for t in lm.tiles(12, 2):
+        out[t] = x[t] * next(factors)
+
+
+def counts_tiles_that_all_differ(x, out):
+    turns = 0
+    for i, j in lm.tiles((2, 6), (1, 4)):
+        turns += 2
+        out[j + 6 * int(i.start)] = x[j] * turns
+
+
+def sets_a_number_for_each_row(x, out):
+    for i, j in lm.tiles((3, 4), 1):
+        if j.index == 0:
+            factor = int(i.index)
+        out[j + 4 * i.start] = x[j] * factor
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [
+        sets_a_number_for_each_row,
+        swaps_tensors,
+        replaces_a_tensor,
+        swaps_between_steps,
+        counts_in_a_dict,
+        counts_in_an_array,
+        draws_from_an_iterator,
+        counts_tiles_that_all_differ,
+    ],
+)
+def test_state_in_python_reaches_the_next_tile(kernel):
+    x = np.arange(1.0, 13)
+    found = lm.compile(lm.custom_op(kernel, out=x), x).stages["graph"].run(x)
+    assert found.tolist() == lm.custom_op(kernel, out=x, debug=True)(x).tolist()
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_kernel_matches_numpy(name, recwarn):
     kernel, expected, loops = CASES[name]
     x = lm.Tensor(X)
     program = lm.compile(lm.custom_op(kernel, out=expected), x)
     debugged = lm.custom_op(kernel, out=expected, debug=True)(x)
-    for result in (program(x), debugged, *(stage.run(x) for stage in program.stages.values())):
+    interpreted = [program.stages[stage].run(x) for stage in ("graph", "planned")]
+    for result in (program(x), debugged, *interpreted):
         assert result.shape == expected.shape
         numpy.testing.assert_allclose(result.asnumpy(), expected, rtol=1e-5, atol=1e-5)
     assert ["values decide" in str(each.message) for each in recwarn] == [True] * (

@@ -66,7 +66,8 @@ class _Kernel:
     range = Span
 
     def __init__(self, call: Call, lessons: Lessons) -> None:
-        self._call, self._lessons, self.trace = call, lessons, KernelTrace(lessons.sequential)
+        self._call, self._lessons = call, lessons
+        self.trace = KernelTrace(call.kernel, lessons.sequential)
         self._copies: dict[Tensor, tuple[Raw, BaseException]] = {}
         """The copies that stand for views, their contents, and what a write to one raises."""
         self._doubts = Doubts()

@@ -116,7 +116,8 @@ def input_written(name: str) -> TraceError:
     """The error for a write to anything that the kernel does not own."""
     return TraceError(
         f"a kernel writes to {name}, but may only write to its outputs and its own arrays",
-        "write to an output, or to a copy()",
+        "write to an output, or to a copy(). A random generator is written to as well, so draw "
+        "its numbers outside and pass them in",
     )
 
 

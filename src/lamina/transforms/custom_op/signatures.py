@@ -69,7 +69,9 @@ def output_types(
     """The types that `out` gives for a call of `function`, and whether there is a single one."""
     if callable(out):
         data = [each for each in (*args, *kwargs.values()) if is_data(each)]
-        found = fitting(out, [args, data], {**_defaults(function), **kwargs})
+        # A float attribute is a tensor too, while a gradient is taken for it.
+        forms = [args, data, [each for each in data if each.shape]]
+        found = fitting(out, forms, {**_defaults(function), **kwargs})
         if found is None:
             raise ArgumentError(
                 f"{name_of(function)} got {len(data)} tensors among {len(args) + len(kwargs)} "

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from types import FrameType
 from typing import Any
-
-import numpy as np
 
 from lamina import primitives
 from lamina.core.dispatch import Raw, bind, state, tracing
@@ -20,9 +16,10 @@ from lamina.core.weak import wrap_weak
 from lamina.errors import TraceError
 from lamina.ir import Attributes, Op, Primitive, Value
 from lamina.primitives.memory import TILE_INDEX
-from lamina.source import Author, Location, author_of_frame
+from lamina.source import Location
 from lamina.transforms.custom_op.attempts import NotIndependent
 from lamina.transforms.custom_op.cells import Cells
+from lamina.transforms.custom_op.likeness import PythonState, outline
 from lamina.transforms.custom_op.outputs import Output, input_written, refuse_unwritten
 from lamina.transforms.custom_op.positions import Index, Position
 from lamina.transforms.custom_op.scratch import Scratch
@@ -56,8 +53,9 @@ class Run:
 class KernelTrace(StagingTrace):
     """Records a kernel. Its region holds the ops outside the tile loops."""
 
-    def __init__(self, sequential: set[Location | None]) -> None:
+    def __init__(self, kernel: Any, sequential: set[Location | None]) -> None:
         super().__init__()
+        self._kernel = kernel
         self.sequential = sequential
         """The loops that have turned out to need their turns in order."""
         self.runs: list[Run] = []
@@ -148,25 +146,44 @@ class KernelTrace(StagingTrace):
     def trace_runs(self, tiles: Tiles, done: list[Run]) -> Iterator[Any]:
         """Yields one tile for each run, and adds the traced runs to `done`."""
         boxes = [[range(count) for count in tiles.counts()]]
+        first_run, after_first, has_state = len(done), None, False
         while boxes:
-            box = boxes.pop()
+            boxes.sort(key=lambda each: [along.start for along in each], reverse=True)
+            box = boxes.pop()  # Tiles that are traced one by one come in Python's order.
             if not all(box):
                 continue
             run = yield from self._trace_run(tiles, box, boxes)
             box = [index.run for index in run.indices[len(self.indices) :]]
             if math.prod(map(len, box)) > 1:
                 # A second tile must do just what the first did, or Python has kept some state.
-                first = self._outline(run), _python_state()
+                first, python = self._outline(run), PythonState(self._kernel)
                 run = yield from self._trace_run(tiles, box, boxes)
-                if first != (self._outline(run), _python_state()):
+                if first != self._outline(run) or python.has_changed():
                     raise NotIndependent(tiles.site)
             done.append(run)
+            if len(box) > 1 and (boxes or after_first):
+                has_state = has_state or (after_first is not None and after_first.has_changed())
+                after_first = after_first or PythonState(self._kernel)
+        if has_state:
+            yield from self._trace_again(tiles, done[first_run:])
+
+    def _trace_again(self, tiles: Tiles, runs: list[Run]) -> Iterator[Any]:
+        """Runs along several axes are not in Python's order, so none may depend on the order."""
+        for run in [*reversed(runs[:-1]), runs[-1]]:
+            cut_off: list[list[range]] = []
+            box = [index.run for index in run.indices[len(self.indices) :]]
+            again = yield from self._trace_run(tiles, box, cut_off)
+            if cut_off or self._outline(again) != self._outline(run):
+                raise NotIndependent(tiles.site)
 
     def _outline(self, run: Run) -> list[Hashable]:
         """What a run does, in a form that is equal for two traces that do the same."""
-        found: list[Hashable] = []
-        for each in run.walk():
-            found += map(_op_outline, each.ops)
+        runs = list(run.walk())
+        places = {index: at for each in runs for at, index in enumerate(each.indices)}
+        names = {value: places[index] for value, index in self.numbers.items() if index in places}
+        stored = [value for each in runs for value in each.stored.values()]
+        found = [outline((op for each in runs for op in each.ops), stored, names)]
+        for each in runs:
             windows = [self.windows[op] for op in each.ops if op in self.windows]
             windows += [cell.window for cells in each.outputs.values() for cell in cells.cells]
             found += [tuple(start.first() for start in window.starts) for window in windows]
@@ -204,29 +221,3 @@ class KernelTrace(StagingTrace):
 def _cut(own: list[Index], boxes: list[list[range]], index: Index, at: int) -> None:
     boxes.append([range(at, each.run.stop) if each is index else each.run for each in own])
     index.run = range(index.run.start, at)
-
-
-def _op_outline(op: Op) -> Hashable:
-    arrays = [x.op.attrs["value"] for x in op.operands if x.op and "value" in x.op.attrs]
-    attrs = [value for value in op.attrs.values() if isinstance(value, tuple | int | np.dtype)]
-    inner = tuple(_op_outline(each) for region in op.regions for each in region.ops)
-    return (
-        op.primitive,
-        inner if op.regions else tuple(attrs),
-        tuple(array.tobytes() for array in arrays),
-    )
-
-
-def _python_state() -> list[Any]:
-    """The numbers and list lengths in the variables of the user's code around a loop."""
-    found: list[Any] = []
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_name != "run_kernel":
-        if author_of_frame(frame) is Author.USER:
-            for name, value in frame.f_locals.items():
-                if isinstance(value, int | float | str | np.generic):
-                    found.append((name, repr(value)))
-                elif isinstance(value, list | dict | set):
-                    found.append((name, len(value)))
-        frame = frame.f_back
-    return found
