@@ -118,7 +118,7 @@ def test_prints_checks_and_lines_survive_the_first_load_and_the_second(capsys):
         texts.add(to_mlir(fixed_function(model))[0])
         assert model(x, 1).item() == 2
         assert capsys.readouterr().out.startswith("largest 3")
-        with pytest.raises(IndexError, match=r"np.sort\(x\)\[at\]"):
+        with pytest.raises(IndexError, match=f"line {function.__code__.co_firstlineno + 2}"):
             model(x, 5)
     assert len(texts) == 1
 

@@ -44,6 +44,7 @@ def test_batch_and_sequence_are_open(name, tmp_path):
         assert_runs_as(run, net, normal(*lengths, width))
 
 
+@only_in_full
 def test_image_of_any_size(tmp_path):
     layers = [nn.Conv2d(3, 4, 3, 2, "pad", 1), nn.MaxPool2d(2, 2), nn.AdaptiveAvgPool2d(1)]
     net = in_use(nn.SequentialCell(*layers, nn.Flatten(), nn.Dense(4, 2)))

@@ -12,6 +12,7 @@ from control_flow.test_generated import REFUSALS, load
 from onnx_export.networks import NETWORKS
 from onnx_export.running import assert_runs_as, exported, normal, operators_in, session_of, written
 from onnx_import.making import by_onnx_runtime, model_of, saved
+from sampling import sampled
 from stage_checks import assert_close
 
 import lamina as lm
@@ -50,7 +51,7 @@ def test_network_keeps_its_layers_and_names(name, tmp_path):
     assert {each.name for each in onnx.load(again).graph.initializer} >= set(net.parameters_dict())
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", sampled(NETWORKS, 3))
 def test_gradient_of_network(name, tmp_path):
     make, shape_for = NETWORKS[name]
     net, x = make(), normal(*shape_for(3))
@@ -100,7 +101,7 @@ def test_loop_and_its_gradient(tmp_path):
     numpy.testing.assert_allclose(run(numpy.float32(1))[0], 1)
 
 
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", sampled(range(COUNT), 2))
 def test_random_program(seed, tmp_path):
     function, arrays = random_program(seed)
     function = replace(function, updates=())
@@ -110,7 +111,7 @@ def test_random_program(seed, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", sampled(range(COUNT), 2))
 def test_generated_control_flow(seed, tmp_path):
     program, random = load(seed, tmp_path), numpy.random.default_rng(seed)
     cases = [[*random.normal(size=(2, 3)), numpy.int32(n)] for n in range(5)]

@@ -19,7 +19,7 @@ def opened(function, path):
 def test_numbers_follow_the_length(suffix, tmp_path):
     def function(x):
         rows = len(x)
-        numbers = x / rows**0.5, x * float(rows), np.asarray(x.shape)
+        numbers = x / rows**0.5, x * float(rows), np.asarray(x.shape), np.asarray([[rows, 1]])
         return *numbers, x[: rows // 2 + 1], x[:10], (x @ x.T).reshape(-1)
 
     model = lm.load(opened(function, tmp_path / f"m.{suffix}"))
@@ -27,6 +27,15 @@ def test_numbers_follow_the_length(suffix, tmp_path):
         for found, expected in zip(interpreted(model, x), function(x), strict=True):
             assert found.shape == expected.shape
             numpy.testing.assert_allclose(found, expected, 1e-5, 1e-5)
+
+
+def test_half_numbers_that_overflow_at_a_great_length(suffix, tmp_path):
+    def function(x):
+        return x.astype(lm.float16) / len(x), x.astype(lm.float16) * (1 / len(x))
+
+    x = normal(9, 4)
+    for found in interpreted(lm.load(opened(function, tmp_path / f"m.{suffix}")), x):
+        numpy.testing.assert_allclose(found, x / 9, 3e-3, 1e-6)
 
 
 UNFITTED = {

@@ -13,6 +13,7 @@ from functools import partial, reduce
 from itertools import combinations, combinations_with_replacement
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+import ml_dtypes
 import numpy as np
 
 from lamina.ir import Array, dtypes
@@ -54,10 +55,10 @@ class Power(NamedTuple):
 def formula_for(series: Array, lengths: Collection[Series]) -> Whole | Power:
     """The formula for numbers that differ. The first of the lengths are preferred."""
     numbers = series.tolist()
-    if series.dtype in dtypes.COMPLEXES or not all(map(math.isfinite, numbers)):
+    if series.dtype in dtypes.COMPLEXES:
         raise NoFitError
     found: Whole | Power | None = None
-    if all(number == int(number) for number in numbers):
+    if all(math.isfinite(number) and number == int(number) for number in numbers):
         found = _whole_number(tuple(map(int, numbers)), lengths)
     if found is None and series.dtype in dtypes.FLOATS:
         found = _real_number(series, lengths)
@@ -134,16 +135,22 @@ def _quotient(values: Series, known: Series, formula: Whole) -> Whole | None:
 
 def _real_number(series: Array, lengths: Collection[Series]) -> Power | None:
     """A multiple of a length, of its root or of their inverses, as a mean or a scale has."""
-    values = series.astype(np.float64)
+    values, info = series.astype(np.float64), ml_dtypes.finfo(series.dtype)
     # Two roundings of the constant's own dtype.
-    tolerance = 2 * abs(float(np.spacing(np.ones((), series.dtype))))
+    tolerance = 2 * float(info.eps)
+
+    def fits(exact: Array) -> bool:
+        """At a great length, a half type overflows or loses its precision."""
+        is_near = abs(exact - values) <= tolerance * abs(exact) + float(info.smallest_subnormal)
+        with np.errstate(over="ignore"):
+            return bool((is_near | (exact.astype(series.dtype) == series)).all())
+
     for known, formula in _products(lengths):
         for shift in (0, -1):
             base = np.array(known, np.float64) + shift
             for exponent in (1, -1, 0.5, -0.5) if base.min() > 0 else ():
-                factors = values / base**exponent
-                factor = float(np.median(factors))
-                if (abs(factors - factor) <= tolerance * abs(factor)).all():
+                factor = float(np.median(values / base**exponent))
+                if math.isfinite(factor) and fits(factor * base**exponent):
                     factor = round(factor) if _is_near_whole(factor, tolerance) else factor
                     return Power(_scaled(formula, 1, shift), exponent, factor)
     return None

@@ -28,7 +28,7 @@ from lamina.formats.lengths.formulas import (
     computed,
     formula_for,
 )
-from lamina.ir import Array, DType, Op, TensorType, dtypes
+from lamina.ir import Array, DType, Op, Shape, TensorType, dtypes
 
 _OPERATORS = {"add": "Add", "multiply": "Mul", "divide": "FloorDiv"}
 
@@ -99,12 +99,16 @@ class _Merger:
     def _compute(self, node: Node, values: Sequence[Array]) -> None:
         """Turn a Const into a node that computes its numbers."""
         first = values[0]
-        if first.ndim > 1 or first.size > LONGEST_LIST or any(x.size != first.size for x in values):
+        if first.size > LONGEST_LIST or any(each.shape != first.shape for each in values):
             raise NoFitError
-        columns = np.stack(values).reshape(len(values), -1).T
-        node.operator, node.inputs, node.value = "Identity", [*map(self._number, columns)], None
+        numbers = [*map(self._number, np.stack(values).reshape(len(values), -1).T)]
+        node.operator, node.inputs, node.value = "Identity", numbers, None
         if first.ndim:
-            node.operator, node.attributes = "Pack", {"N": first.size}
+            type = TensorType((first.size,), first.dtype)
+            node.inputs = [self._add(Node("Pack", numbers, [type], attributes={"N": first.size}))]
+        if first.ndim > 1:
+            node.operator = "Reshape"
+            node.inputs = [*node.inputs, self._constant(first.shape, dtypes.INT32)]
 
     def _number(self, series: Array) -> Edge:
         if (series == series[0]).all():
@@ -135,12 +139,12 @@ class _Merger:
         attributes = {"dst_type": ATTRIBUTE_NUMBERS[dtype]}
         return self._add(Node("Cast", [x], [TensorType((), dtype)], attributes=attributes))
 
-    def _constant(self, number: float, dtype: DType) -> Edge:
+    def _constant(self, number: float | Shape, dtype: DType) -> Edge:
         try:
             value = np.array(number, dtype)
         except OverflowError:
             raise NoFitError from None
-        return self._add(Node("Const", (), [TensorType((), dtype)], value=value))
+        return self._add(Node("Const", (), [TensorType(value.shape, dtype)], value=value))
 
     def _add(self, node: Node) -> Edge:
         self._nodes.append(node)

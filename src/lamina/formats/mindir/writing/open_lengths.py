@@ -119,9 +119,11 @@ class _Merger:
         if first.size > LONGEST_LIST or any(array.shape != first.shape for array in arrays):
             raise NoFitError
         columns = np.stack(arrays).reshape(len(arrays), -1).T
-        numbers = [self._scalar(series).reshape((1,) * bool(first.ndim)) for series in columns]
+        # Few CPU kernels but Cast take bfloat16.
+        carrier = dtypes.FLOAT32 if first.dtype == dtypes.BFLOAT16 else first.dtype
+        numbers = [self._scalar(x).cast(carrier).reshape((1,) * bool(first.ndim)) for x in columns]
         whole = joined(numbers, 0).reshape(first.shape)
-        node.kind, node.operands = "Identity", [whole]
+        node.kind, node.operands = "Cast", [whole, TYPE_ID_OF[first.dtype]]
 
     def _scalar(self, series: Array) -> Wire:
         if (series == series[0]).all():
