@@ -135,7 +135,8 @@ def _quotient(values: Series, known: Series, formula: Whole) -> Whole | None:
 
 def _real_number(series: Array, lengths: Collection[Series]) -> Power | None:
     """A multiple of a length, of its root or of their inverses, as a mean or a scale has."""
-    values, info = series.astype(np.float64), ml_dtypes.finfo(series.dtype)
+    values = series.astype(np.float64)
+    info = ml_dtypes.finfo(series.dtype)  # type: ignore[no-untyped-call]
     # Two roundings of the constant's own dtype.
     tolerance = 2 * float(info.eps)
 
