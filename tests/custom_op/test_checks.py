@@ -9,6 +9,8 @@ import pytest
 import lamina as lm
 import lamina.numpy as np
 from lamina.errors import ArgumentError, DTypeError, LaminaError, NonFiniteError
+from lamina.ir import TensorType
+from lamina.transforms.staging import stage
 
 
 def past_the_end(x, out):
@@ -153,12 +155,15 @@ def test_writes_that_values_decide_get_a_warning(kernel):
         out[...] = 0
         kernel(x, out)
 
-    x = np.arange(10.0) - 4
+    def traced(kernel):
+        operator = lm.custom_op(kernel, out=lambda x: x)
+        stage(lambda x: [operator(x)], [TensorType((10,), numpy.dtype("f4"))])
+
     with pytest.warns(UserWarning, match="values decide which elements of out") as caught:
-        lm.compile(lm.custom_op(kernel, out=lambda x: x), x)
+        traced(kernel)
     assert [linecache.getline(w.filename, w.lineno)[-7:] for w in caught] == ["# here\n"]
     with warnings.catch_warnings(action="error"):
-        lm.compile(lm.custom_op(cleared_first, out=lambda x: x), x)
+        traced(cleared_first)
 
 
 @pytest.mark.parametrize("wide", [False, True])

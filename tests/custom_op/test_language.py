@@ -128,19 +128,19 @@ def running_state(x, out):
 
 @case(X.cumsum(0))
 def bound_from_the_tile(x, out):
-    for i in lm.tiles(N, 8):
+    for i in lm.tiles(N, 16):
         total = 0
-        for k in range(0, i.stop, 4):
-            seen = np.arange(i.start, i.stop)[:, None] >= k + np.arange(x[k : k + 4].shape[0])
-            total = total + seen.astype(x.dtype) @ x[k : k + 4]
+        for k in range(0, i.stop, 16):
+            seen = np.arange(i.start, i.stop)[:, None] >= k + np.arange(x[k : k + 16].shape[0])
+            total = total + seen.astype(x.dtype) @ x[k : k + 16]
         out[i] = total
 
 
 @case(X.cumsum(0))
 def tiles_up_to_the_tile(x, out):
-    for i in lm.tiles(N, 8):
+    for i in lm.tiles(N, 16):
         total = np.zeros((i.size, M))
-        for k in lm.tiles(i.stop, 4):
+        for k in lm.tiles(i.stop, 12):
             seen = np.arange(i.start, i.stop)[:, None] >= np.arange(k.start, k.stop)
             total += seen.astype(x.dtype) @ x[k]
         out[i] = total

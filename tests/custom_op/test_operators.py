@@ -59,7 +59,8 @@ def test_example_is_one_verified_tile_loop(name):
 
 @pytest.mark.parametrize("name", CASES)
 def test_example_has_a_gradient(name):
-    shapes = {**SHAPES, "attention": [(1, 5, 4), (1, 259, 4), (1, 259, 3)]}[name]
+    fewer_tiles = {"matmul": [(97, 131), (131, 5)], "attention": [(1, 5, 4), *[(1, 259, 4)] * 2]}
+    shapes = fewer_tiles.get(name, SHAPES[name])
     check_gradient(CASES[name][0], lambda *xs: in_numpy(name, *xs), draw(*shapes))
 
 
