@@ -2,6 +2,7 @@
 
 import json
 import random
+import tracemalloc
 
 import numpy as onp
 import pytest
@@ -134,3 +135,14 @@ def test_a_warm_process_imports_no_pass_and_no_code_generator(tmp_path):
     for imported in ("4", "0"):
         printed = run_script(tmp_path, script, LAMINA_CACHE_DIR="cache")
         assert printed.split() == ["64.0", "18.0", imported]
+
+
+def test_storing_a_weight_that_is_there_takes_no_copy_of_it(compilations):
+    block = onp.ones(2**23, onp.uint8)
+    key = cache.put_block(block)
+    tracemalloc.start()
+    try:
+        assert cache.put_block(block) == key
+        assert tracemalloc.get_traced_memory()[1] < block.nbytes / 2
+    finally:
+        tracemalloc.stop()

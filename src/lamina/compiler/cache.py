@@ -89,9 +89,26 @@ def fetch(key: str, build: Callable[[], bytes]) -> bytes:
 def put_block(block: Array) -> str:
     """Store a uint8 array without copying it. Its key, which is returned, is its checksum."""
     checksum = hashlib.sha256(block.data).digest()
-    if get_block(checksum.hex(), block.nbytes) is None:
+    if not _has_block(checksum.hex()):
         _write(checksum.hex(), block.data, checksum)
     return checksum.hex()
+
+
+def _has_block(key: str) -> bool:
+    """It reads in pieces, since a block may be a model's largest weight."""
+    folder = _private_folder()
+    if folder is None:
+        return False
+    path = folder / (key + _SUFFIX)
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.sha256()
+            for piece in iter(lambda: file.read(2**20), b""):
+                digest.update(piece)
+    except OSError:
+        return False
+    _note_use(path)
+    return digest.hexdigest() == key
 
 
 def get_block(key: str, nbytes: int) -> Array | None:
