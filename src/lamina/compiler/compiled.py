@@ -17,5 +17,5 @@ class Compiled:
 
     @cached_property
     def stages(self) -> dict[str, Function]:
-        """By name, in order. For a program from the cache, the passes run now."""
+        """By name, in order. The passes may run now."""
         return self._make_stages()

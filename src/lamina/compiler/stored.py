@@ -41,18 +41,17 @@ def compile_cached(graph: Function, target: Target) -> Compiled:
     if isinstance(target, StoringTarget) and cache.is_usable():
         with suppress(NotEncodableError):
             key = _key(graph, target, encoder)
+    # The stages between hold copies of the weights, so they are made again for whoever looks.
+    make_stages = partial(_run_passes, graph, target)
     if key is None or not isinstance(target, StoringTarget):
-        stages = _run_passes(graph, target)
-        return Compiled(lambda: stages, target.build(stages["planned"]))
+        return Compiled(make_stages, target.build(make_stages()["planned"]))
     image = _read(key, encoder.tables)
-    if image is not None:
-        return Compiled(partial(_run_passes, graph, target), target.load(image))
-    with target.preparing(graph):
-        stages = _run_passes(graph, target)
-        image = target.generate(stages["planned"])
-    with suppress(NotEncodableError):
-        _write(key, image, encoder)
-    return Compiled(lambda: stages, target.load(image))
+    if image is None:
+        with target.preparing(graph):
+            image = target.generate(make_stages()["planned"])
+        with suppress(NotEncodableError):
+            _write(key, image, encoder)
+    return Compiled(make_stages, target.load(image))
 
 
 def _run_passes(graph: Function, target: Target) -> dict[str, Function]:
