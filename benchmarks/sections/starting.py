@@ -2,7 +2,7 @@
 
 import time
 
-from cases import CASES, DECODING, ONNX, RESNET18, TRAINING
+from cases import CASES, DECODING, ONNX, TRAINING
 from models.files import scratch
 from programs import PROGRAMS
 from tables import Table
@@ -24,7 +24,8 @@ def first_calls(session):
     table = Table("First call, cold cache", method, 1.0)
     if "jax" not in session.peers:
         return table
-    cases = [*(CASES[name] for name in PROGRAMS), *ONNX, RESNET18, DECODING, *TRAINING]
+    # ResNet-18 from layers is left out: JAX would find it compiled, from the ONNX model's row.
+    cases = [*(CASES[name] for name in PROGRAMS), *ONNX, DECODING, *TRAINING]
     with session.workers() as workers:
         for case in session.chosen(cases):
             seconds = session.first_calls[case.name]
