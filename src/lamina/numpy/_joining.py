@@ -39,6 +39,7 @@ from lamina.numpy._shapes import (
     ravel,
     reshape,
 )
+from lamina.numpy._shortcuts import joining
 
 
 def _pieces(arrays: Any, name: str, dtype: DTypeLike = None) -> list[Tensor]:
@@ -63,6 +64,7 @@ def _flat_or_axis(a: ArrayLike, axis: int | None, name: str) -> tuple[Tensor, in
     return (ravel(x), 0) if axis is None else (x, as_axis(axis, x.shape, name))
 
 
+@joining
 def concatenate(
     arrays: Sequence[ArrayLike], /, axis: int | None = 0, out: Any = None, *, dtype: Any = None
 ) -> Tensor:

@@ -71,6 +71,23 @@ def filling(make: Callable[..., Any]) -> Callable[[_Function], _Function]:
     return decorate
 
 
+def joining(general: _Function) -> _Function:
+    """For `concatenate` of two tensors."""
+
+    @functools.wraps(general)
+    def concatenate(arrays: Any, /, axis: Any = 0, *rest: Any, **options: Any) -> Any:
+        if type(arrays) in (list, tuple) and len(arrays) == 2 and not rest and not options:
+            a, b = _plain_array(arrays[0]), _plain_array(arrays[1])
+            if a is not None and b is not None and a.dtype is b.dtype and type(axis) is int:
+                try:
+                    return wrap_result(np.concatenate((a, b), axis))
+                except (ValueError, OverflowError):
+                    pass
+        return general(arrays, axis, *rest, **options)
+
+    return cast(_Function, concatenate)
+
+
 def transposing(general: Callable[[Any], Tensor]) -> Callable[[Any], Tensor]:
     """For `x.T`."""
     steps = [(primitives.transpose, {"permutation": (1, 0)})]
