@@ -73,7 +73,7 @@ def export(
         model, types = _of_python(net, inputs, input_names, path)
     model = _as_asked(model, types, input_names, output_names, dynamic_axes or {})
     function = models.function_of_types(model, types)
-    refuse(path, f"a {format_name} file", _callbacks(function))
+    refuse(path, format_name, _callbacks(function))
     import_module(FORMATS[format_name].writer).write(model, function, path)
     return path
 

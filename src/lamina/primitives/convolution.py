@@ -65,9 +65,13 @@ def _pixels(x: Array, groups: int) -> Array:
     return x.reshape(len(x), groups, x.shape[1] // groups, np.prod(x.shape[2:]))
 
 
+def _at(tap: Shape) -> Any:
+    return (..., *tap)
+
+
 def _matrices(filters: Array, tap: Shape, groups: int) -> Array:
     """One tap, as (groups, output channels in a group, input channels in a group)."""
-    return filters[:, :, *tap].reshape(groups, len(filters) // groups, filters.shape[1])
+    return np.reshape(filters[_at(tap)], (groups, len(filters) // groups, filters.shape[1]))
 
 
 def _conv(result: Array, x: Array, filters: Array, *, groups: int, **moves: Any) -> Array:
@@ -95,7 +99,7 @@ def _weight(result: Array, x: Array, y: Array, *, groups: int, **moves: Any) -> 
     padded = geometry.padded(x)
     for tap, met in geometry.taps(x.shape[2:]):
         terms = _pixels(y, groups) @ _pixels(padded[met], groups).mT
-        result[:, :, *tap] = terms.sum(axis=0, dtype=terms.dtype).reshape(result.shape[:2])
+        result[_at(tap)] = terms.sum(axis=0, dtype=terms.dtype).reshape(result.shape[:2])
     return result
 
 

@@ -29,7 +29,8 @@ def next_scale(scale: Tensor, factor: float, failed: Tensor, is_due: Tensor) -> 
     grown = scale * factor
     # An infinite scale could never come down again.
     kept = np.where(is_due & np.isfinite(grown), grown, scale)
-    return np.where(failed, np.maximum(scale / factor, 1), kept)
+    following: Tensor = np.where(failed, np.maximum(scale / factor, 1), kept)
+    return following
 
 
 class FixedLossScaleUpdateCell(Cell):

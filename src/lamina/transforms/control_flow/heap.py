@@ -67,7 +67,7 @@ class Snapshot:
 
     def tensors(self) -> list[Tensor]:
         """The tensors that were met, some of them more than once."""
-        groups = [holder.before.values() for holder in self.holders]
+        groups: list[Iterable[Any]] = [holder.before.values() for holder in self.holders]
         groups += [each for each in self._seen.values() if isinstance(each, tuple)]
         return [each for group in groups for each in group if isinstance(each, Tensor)]
 

@@ -186,11 +186,11 @@ def call_cell(cell: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 
 def _forget_with(value: Any, dispatcher: Dispatcher, specialisation: Specialisation) -> None:
     """A program, and the tensors that it holds, go when an object that it was made for does."""
-    references = weakref.ref(dispatcher), weakref.ref(specialisation)
+    to_owner, to_made = weakref.ref(dispatcher), weakref.ref(specialisation)
 
     def forget(_: object) -> None:
-        owner, made = (reference() for reference in references)
-        if isinstance(owner, Dispatcher) and isinstance(made, Specialisation):
+        owner, made = to_owner(), to_made()
+        if owner is not None and made is not None:
             owner.forget(made)
 
     specialisation.script.constant(weakref.ref(value, forget))
