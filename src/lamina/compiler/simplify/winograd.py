@@ -21,7 +21,7 @@ _TAPS = 3
 # By the side of a block; infinity is the last point. These are exact in binary, and of those tried
 # they round least: within 2e-6 of the largest result, where a direct sum is within 2e-7.
 _POINTS = {2: (0, 1, -1), 4: (0, 0.75, -0.75, 1.5, -1.5)}
-# In multiplications, as measured on AMD Zen 3: one of a transform, and fetching a weight.
+# Rough costs in multiplications, for a server core: one of a transform, and fetching a weight.
 _TRANSFORM_COST, _WEIGHT_COST = 2.5, 11.0
 _FEWEST_CHANNELS = 16
 _LEAST_GAIN = 1.2
