@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from lamina import primitives
-from lamina.compiler.arena import ALIGNMENT
+from lamina.compiler.cache import aligned_bytes
 from lamina.compiler.copying import copy_argument, copy_op
 from lamina.compiler.simplify.dead_code import without_dead_code
 from lamina.compiler.simplify.emitter import constant_of, made_by
 from lamina.compiler.target import Hardware
-from lamina.ir import Array, DType, Op, Region, Shape, Value, dtypes
+from lamina.ir import Op, Region, Value, dtypes
 
 _SMALLEST_BYTES = 2**13
 # With fewer rows, a product reads its weights as they lie, in long rows.
@@ -58,16 +58,9 @@ def _view_of_panels(region: Region, product: Op, hardware: Hardware) -> Value:
     width, rank = hardware.matmul_column_bytes // weights.itemsize, weights.ndim
     order = (*range(rank - 2), rank - 1, rank - 2, rank)
     split = weights.reshape(*weights.shape[:-1], -1, width).transpose(order)
-    panels = _aligned_empty(split.shape, split.dtype)
+    panels = aligned_bytes(split.nbytes).view(split.dtype).reshape(split.shape)
     np.copyto(panels, split)
     place = product.location
     value = region.append(primitives.constant, [], {"value": panels}, place).result
     value = region.append(primitives.transpose, [value], {"permutation": order}, place).result
     return region.append(primitives.reshape, [value], {"shape": weights.shape}, place).result
-
-
-def _aligned_empty(shape: Shape, dtype: DType) -> Array:
-    """A vector that straddles two cache lines takes two loads."""
-    size = math.prod(shape) * dtype.itemsize
-    block = np.empty(size + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
